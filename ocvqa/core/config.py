@@ -56,6 +56,9 @@ def parse(cls: type[T], data: object, source: object) -> T:
         raise InputError(": ".join(filter(None, [str(source), place, cause]))) from None
 
 
+_ANYTHING: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(Any)
+
+
 def plain(value: Any) -> Any:
     """Settings, paths and tuples as the dicts, strings and lists that JSON holds."""
-    return pydantic.TypeAdapter(Any).dump_python(value, mode="json")
+    return _ANYTHING.dump_python(value, mode="json")
