@@ -147,6 +147,7 @@ class Reader(nn.Module):
         self.config, (tokens, image_width), width = config, image_shape, config.width
         if resizer and not tokens:
             raise InputError("a question-only reader has no image tokens to resize")
+        self.image_tokens = resizer.tokens if resizer else tokens  # as the encoder sees them
         self.standardize_image, self.standardize_text = Standardize(image_width), Standardize(text_width)
         self.resize = resizer.build(image_width) if resizer else nn.Identity()
         self.embed_image = Embedding(resizer.width if resizer else image_width, config, (1.0, 0.0)) if tokens else None
