@@ -20,7 +20,8 @@ from .executor import IllPosed, answer
 from .formats import FORMAT_VERSION, QuestionFile, infer_vocabulary, read_scenes
 from .generator import Generator, QuestionConfig
 from .programs import program_json
-from .scenes import Lexicon, Scene, SceneIndex
+from .scenes import Lexicon, SceneIndex
+from ..worlds.images import Scene
 from ..worlds.vocabulary import Vocabulary
 
 # %% ../../nbs/questions/commands.ipynb #34ef329d

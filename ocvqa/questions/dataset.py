@@ -20,7 +20,8 @@ from .executor import IllPosed, answer_text, trace
 from .formats import StoredQuestion, read_questions
 from .generator import Generator, Question, QuestionConfig
 from .programs import operators, program_json, step_types
-from .scenes import Lexicon, Scene, SceneIndex
+from .scenes import Lexicon, SceneIndex
+from ..worlds.images import Scene
 from ..worlds.vocabulary import Vocabulary
 
 if TYPE_CHECKING:

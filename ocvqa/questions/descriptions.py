@@ -10,7 +10,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from .scenes import Lexicon, Scene, SceneIndex, split_part_name
+from .scenes import Lexicon, SceneIndex, split_part_name
+from ..worlds.images import Scene
 from ..worlds.vocabulary import NOUN, fold
 
 # %% ../../nbs/questions/descriptions.ipynb #a9f0d012

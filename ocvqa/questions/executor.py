@@ -25,7 +25,8 @@ def _part_fits(part: Part, attribute: str, value: str, scene: SceneIndex) -> boo
 
 def _apply(operator: Operator, inputs: list[Any], value: str, scene: SceneIndex) -> Any:
     attribute = operator.attribute
-    match operator.verb, *inputs:
+    call: list[Any] = [operator.verb, *inputs]
+    match call:
         case ("scene",):
             return scene.everything
         case "filter", objects:

@@ -18,7 +18,8 @@ from ..core.errors import InputError
 from ..core.files import DATA, check_version, read_json, read_toml
 from .executor import answer_text
 from .programs import Program, parse_program
-from .scenes import Lexicon, Scene, lower_keys, split_part_name, spoken_part_name
+from .scenes import Lexicon, lower_keys, split_part_name, spoken_part_name
+from ..worlds.images import Scene
 from ..worlds.vocabulary import NOUN, RESERVED, Vocabulary, by_spelling, fold
 
 # %% ../../nbs/questions/formats.ipynb #fbdf925b
@@ -41,7 +42,7 @@ def _seen_values(objects: list[dict[str, Any]]) -> dict[str, list[str]]:
     seen = {}
     for key in sorted({key for thing in objects for key in thing}, key=lambda key: (_SPOKEN_ORDER.get(key, 0), key)):
         values = [thing[key] for thing in objects if key in thing]
-        words = sum(isinstance(value, str) for value in values)
+        words = sum(isinstance(value, str) and any(map(str.isalpha, value)) for value in values)
         mostly_words = words > 0 and 2 * (words + values.count(None)) > len(objects)
         if fold(key) and fold(key).split()[-1] not in _BOOKKEEPING and key not in RESERVED and mostly_words:
             seen[key] = sorted({fold(str(value)) for value in values if isinstance(value, str | None)} - {""})
@@ -71,14 +72,19 @@ def _public_words(seen: dict[str, list[str]]) -> dict[str, Any] | None:
             )
     return None
 
+# %% ../../nbs/questions/formats.ipynb #788f1c96
+def _listed_parts(thing: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """An object's well-formed parts. The lexicon reports the others."""
+    parts = thing["parts"] if isinstance(thing.get("parts"), dict) else {}
+    return {name: lower_keys(part, name) for name, part in parts.items() if isinstance(part, dict)}
+
 
 def _infer_parts(objects: list[dict[str, Any]], attributes: Iterable[str]) -> dict[str, Any]:
     names, differing = set(), set()
     for thing in objects:
-        for name, part in thing["parts"].items() if isinstance(thing.get("parts"), dict) else ():
+        for name, part in _listed_parts(thing).items():
             names |= {split_part_name(name)[1], spoken_part_name(name)}  # the second is Super-CLEVR's answer
-            values = lower_keys(part, name) if isinstance(part, dict) else {}
-            differing |= {key for key, value in values.items() if fold(str(value)) != fold(str(thing.get(key)))}
+            differing |= {key for key, value in part.items() if fold(str(value)) != fold(str(thing.get(key)))}
     return {
         "parts": [{"name": name} for name in sorted(names - {""})],
         "part_attributes": [name for name in attributes if name in differing],
@@ -88,18 +94,12 @@ def _infer_parts(objects: list[dict[str, Any]], attributes: Iterable[str]) -> di
 def infer_vocabulary(scenes: Sequence[Scene], source: object = "scenes") -> Vocabulary:
     """The vocabulary that `scenes` use. It is the same before and after `read_scenes` has normalised them."""
     objects = _objects(scenes, source)
-    parts = [
-        lower_keys(p, "part")
-        for o in objects
-        if isinstance(o.get("parts"), dict)
-        for p in o["parts"].values()
-        if isinstance(p, dict)
-    ]
+    parts = [part for thing in objects for part in _listed_parts(thing).values()]
     seen = _seen_values(objects)
     if not seen:
         raise InputError(f'{source}: no object has an attribute such as "shape": "cube"')
     for name, values in seen.items():
-        seen[name] = sorted({*values, *(fold(part[name]) for part in parts if isinstance(part.get(name), str))} - {""})
+        seen[name] = sorted({*values, *(fold(str(part[name])) for part in parts if name in part)} - {""})
     public = _public_words(seen) or {"attributes": {}, "categories": []}
     attributes = [
         public["attributes"].get(name) or {"name": name, "values": [{"name": value} for value in values]}

@@ -19,10 +19,11 @@ from ..core.seeding import derive_seed
 from .descriptions import Catalog, Phrasebook
 from .executor import answer_text
 from .programs import Program
-from .scenes import Scene, members
-from .search import Attempt, DeadEnd, Form, forms
+from .scenes import members
+from .search import Attempt, DeadEnd, Form, forms, search
 from .templates import FAMILIES, family_templates
 from .wording import Speaker, write_program
+from ..worlds.images import Scene
 from ..worlds.vocabulary import Vocabulary
 
 # %% ../../nbs/questions/generator.ipynb #f3c172b0
@@ -110,17 +111,17 @@ class Generator:
         found: dict[Hashable, Question] = {}
         for turn in range(first, first + TURNS * self.config.per_image):
             family = self.families[turn % len(self.families)]
-            self._search(family[int(draw() * len(family))], catalog, draw, found)
+            self._try(family[int(draw() * len(family))], catalog, draw, found)
             if len(found) == self.config.per_image:
                 break
         return list(found.values())
 
-    def _search(self, form: Form, scene: Catalog, draw: Callable[[], float], found: dict[Hashable, Question]) -> None:
+    def _try(self, form: Form, scene: Catalog, draw: Callable[[], float], found: dict[Hashable, Question]) -> None:
         """Add a question of this form to `found`, if a few attempts give one that is new and keeps the balance."""
         for _ in range(self.config.attempts):
-            attempt = Attempt(form, scene, draw, self.config.max_filters)
             try:
-                answer = attempt.run()
+                attempt = Attempt(form, scene, draw, self.config.max_filters)
+                answer = search(attempt)
             except DeadEnd:
                 continue
             meaning = (form.name, *attempt.slots.values())
