@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .batch import Batch, pad, ranges, starts_of, take, unpad
-from .ragged_attention import dropout, ragged_attention, suits_kernel
+from .ragged_attention import dropout, on_cpu_in_float32, ragged_attention, suits_kernel
 from .reader import Reader, sinusoids
 from .shared_layer import shared_attention
 
@@ -69,26 +69,39 @@ def _before_attention(layer: nn.TransformerEncoderLayer, tokens: Tensor) -> Tens
 def _after_attention(layer: nn.TransformerEncoderLayer, tokens: Tensor, rate: float) -> Tensor:
     """The rest of a layer, for `tokens` to which attention's output has been added."""
     tokens = tokens if layer.norm_first else layer.norm1(tokens)
-    hidden = layer.linear1(layer.norm2(tokens) if layer.norm_first else tokens).relu()
-    tokens = tokens + dropout(layer.linear2(dropout(hidden, rate)), rate)
+    hidden = layer.linear1((layer.norm2(tokens) if layer.norm_first else tokens).flatten(0, -2)).relu_()
+    tokens = tokens + dropout(layer.linear2(dropout(hidden, rate)), rate).view_as(tokens)
     return tokens if layer.norm_first else layer.norm2(tokens)
 
-# %% ../../nbs/models/fast_reader.ipynb #e9ed6a6a
-def _attend_from_cls(layer: nn.TransformerEncoderLayer, parts: list[Tensor], real: Tensor, rate: float) -> Tensor:
-    """Attention's output (examples, width) at the first token of `parts`, each (examples, tokens, width).
+# %% ../../nbs/models/fast_reader.ipynb #896e7357
+def _pool_images(layer: nn.TransformerEncoderLayer, images: Tensor, probes: Tensor) -> tuple[Tensor, Tensor]:
+    if layer.norm_first and on_cpu_in_float32(images) and probes.shape[1] <= 8:
+        from ocvqa.models.pooling import pool_normalized
 
-    `real` marks the tokens of the first part that are no padding; any other part has none.
+        return pool_normalized(layer.norm1, images, probes)
+    images = _before_attention(layer, images)
+    scores = (images @ probes.mT).mT.contiguous()
+    return scores.softmax(2) @ images, scores.logsumexp(2, keepdim=True)
+
+
+def _attend_from_cls(
+    layer: nn.TransformerEncoderLayer, rows: Tensor, lengths: np.ndarray, images: Tensor | None, rate: float
+) -> Tensor:
+    """Attention's output (examples, width) at each example's first row.
+
+    `images` (examples, N, width) are tokens that the shared layer has kept apart from the rows, so there is no dropout.
     """
-    attention, parts = layer.self_attn, [_before_attention(layer, part) for part in parts]
+    attention, (tokens, real) = layer.self_attn, pad(_before_attention(layer, rows), lengths)
     query_weight, key_weight, value_weight = attention.in_proj_weight.unflatten(0, (3, attention.num_heads, -1))
     query_bias, _, value_bias = attention.in_proj_bias.unflatten(0, (3, attention.num_heads, -1))
-    queries = torch.einsum("bw,hdw->bhd", parts[0][:, 0], query_weight) + query_bias
-    probes = torch.einsum("bhd,hdw->bhw", queries * attention.head_dim**-0.5, key_weight)
-    scores = [(part @ probes.mT).mT for part in parts]
-    scores[0] = scores[0].masked_fill(~real[:, None], -torch.inf)
-    weights = dropout(torch.cat(scores, dim=2).softmax(2), rate)
-    shares = weights.split([part.shape[1] for part in parts], dim=2)
-    pooled = sum(share @ part for share, part in zip(shares, parts, strict=True))
+    queries = torch.einsum("bw,hdw->bhd", _before_attention(layer, take(rows, starts_of(lengths))), query_weight)
+    probes = torch.einsum("bhd,hdw->bhw", (queries + query_bias) * attention.head_dim**-0.5, key_weight)
+    scores = (tokens @ probes.mT).mT.masked_fill(~real[:, None], -torch.inf)
+    weights = dropout(scores.softmax(2), rate)
+    pooled = weights @ tokens
+    if images is not None:
+        seen, log_seen = _pool_images(layer, images, probes)
+        pooled = pooled + (log_seen - scores.logsumexp(2, keepdim=True)).sigmoid() * (seen - pooled)
     mixed = torch.einsum("bhw,hdw->bhd", pooled, value_weight) + weights.sum(2, keepdim=True) * value_bias
     return attention.out_proj(mixed.flatten(1))
 
@@ -98,18 +111,18 @@ def fast_logits(reader: Reader, batch: Batch) -> Tensor:
     config, per_image = reader.config, batch.asked.shape[1]
     rate, attention_rate = (config.dropout, config.attention_dropout) if reader.training else (0.0, 0.0)
     *layers, last = reader.encoder.layers
-    text, lengths = _embed_text(reader, batch, rate)
+    rows, lengths = _embed_text(reader, batch, rate)
     share = bool(layers) and per_image > 1 and not (rate or attention_rate) and reader.image_tokens > lengths.max()
     images = _embed_images(reader, batch, 1 if share else per_image, rate)
     if share:
         first = layers.pop(0)
-        text, images = (_after_attention(first, part, 0.0) for part in shared_attention(first, text, lengths, images))
-    if layers:
-        text, lengths = _join(text, lengths, images)
+        rows, images = (_after_attention(first, part, 0.0) for part in shared_attention(first, rows, lengths, images))
+    apart = share and not layers  # then only the last layer is left, and it can read the images where they lie
+    if not apart:
+        rows, lengths = _join(rows, lengths, images)
     for layer in layers:
-        attended = _attend(layer.self_attn, _before_attention(layer, text), lengths, attention_rate)
-        text = _after_attention(layer, text + dropout(attended, rate), rate)
-    padded, real = pad(text, lengths)
-    attended = _attend_from_cls(last, [padded] if layers else [padded, images], real, attention_rate)
-    cls = _after_attention(last, take(text, starts_of(lengths)) + dropout(attended, rate), rate)
+        attended = _attend(layer.self_attn, _before_attention(layer, rows), lengths, attention_rate)
+        rows = _after_attention(layer, rows + dropout(attended, rate), rate)
+    attended = _attend_from_cls(last, rows, lengths, images if apart else None, attention_rate)
+    cls = _after_attention(last, take(rows, starts_of(lengths)) + dropout(attended, rate), rate)
     return reader.classifier(reader.encoder.norm(cls) if reader.encoder.norm else cls)

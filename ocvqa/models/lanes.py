@@ -34,12 +34,12 @@ class _LanesModel(models.PrimitiveModel):
 _lanes = _Lanes("lanes")
 
 
-def compiled(function: Callable) -> Callable:
+def compiled(function: Callable, **options: Any) -> Callable:
     """Compile `function` at its first call, to run without the GIL. The result is kept on disk wherever it can be."""
     try:
-        return numba.njit(function, nogil=True, error_model="numpy", cache=True)
+        return numba.njit(function, nogil=True, error_model="numpy", cache=True, **options)
     except RuntimeError:  # no source file, or nowhere to write
-        return numba.njit(function, nogil=True, error_model="numpy")
+        return numba.njit(function, nogil=True, error_model="numpy", **options)
 
 # %% ../../nbs/models/lanes.ipynb #dec9995c
 def _everywhere(builder: Any, value: Any) -> Any:

@@ -59,6 +59,16 @@ class SlotAttention(nn.Module):
         self.gru = nn.GRUCell(width, width)
         hidden = hidden or 4 * width
         self.mlp = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, width))
+        if start == "farthest":
+            self._begin_as_clustering()
+
+    @torch.no_grad()
+    def _begin_as_clustering(self) -> None:
+        nn.init.eye_(self.query.weight)
+        nn.init.eye_(self.key.weight)
+        self.gru.bias_hh[self.width : 2 * self.width] += 2  # the update gate keeps most of a slot
+        for parameter in self.mlp[-1].parameters():
+            parameter.zero_()
 
     def first_slots(self, tokens: Tensor, noise: Tensor | None = None) -> Tensor:
         if self.start == "farthest":
