@@ -87,12 +87,18 @@ def _new_material() -> tuple[Any, Any, Any]:
     return material, material.node_tree, material.node_tree.nodes["Principled BSDF"]
 
 
+def _finish(shader: Any, color: Any, metallic: float, roughness: float) -> None:
+    connect(shader, {"Base Color": color, "Metallic": metallic, "Roughness": roughness})
+    if roughness >= 0.85:  # so rough a highlight can't be seen, and is most of the cost of shading
+        connect(shader, {"Specular IOR Level": 0.0})
+
+
 def paint_material(paint: Paint) -> Any:
     material, tree, shader = _new_material()
     color: Any = linear(paint.color)
     if paint.picture:
         color = add_node(tree, "TexImage", image=_from_picture(paint.picture)).outputs["Color"]
-    connect(shader, {"Base Color": color, "Metallic": paint.metallic, "Roughness": paint.roughness})
+    _finish(shader, color, paint.metallic, paint.roughness)
     return material
 
 # %% ../../nbs/render/blender_materials.ipynb #66f3e036
@@ -114,8 +120,8 @@ def surface_material(surface: Surface, scale: float = 1.0) -> Any:
     color: Any = linear(surface.color or ("white" if surface.texture else "#b0b0b0"))
     for layer in layers:
         color = add_node(tree, "MixRGB", {0: 1.0, 1: color, 2: lookup(layer)}, blend_type="MULTIPLY").outputs[0]
-    roughness = 0.6 if surface.roughness is None else surface.roughness
-    connect(shader, {"Base Color": color, "Metallic": surface.metallic or 0.0, "Roughness": roughness})
+    roughness = 0.6 if surface.roughness is None or surface.roughness_map else surface.roughness
+    _finish(shader, color, surface.metallic or 0.0, roughness)
     if surface.roughness_map:
         connect(shader, {"Roughness": lookup(load_image(surface.roughness_map, is_color=False))})
     if surface.bump_map:
@@ -159,7 +165,7 @@ def ground_material(name: str) -> Any:
     material, tree, shader = _new_material()
     direction = add_node(tree, "VectorMath", {0: add_node(tree, "TexCoord").outputs["Object"], 1: (0, 0, -5)})
     color = add_node(tree, "TexEnvironment", {"Vector": direction.outputs[0]}, image=image).outputs["Color"]
-    connect(shader, {"Base Color": color, "Roughness": 0.9})
+    _finish(shader, color, metallic=0.0, roughness=0.9)
     return material
 
 

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['render_shard', 'render_scene', 'RenderConfig']
 
-# %% ../../nbs/render/dataset.ipynb #82fc797f
+# %% ../../nbs/render/dataset.ipynb #36f466c3
 import itertools
+import re
 import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -79,12 +80,13 @@ def render_shard(
     for folder in ("images", "masks", "unfinished"):
         (out / folder).mkdir(parents=True, exist_ok=True)
     notes = {index: out / "unfinished" / f"{index}.json" for index in range(start, start + count)}
+    prefix = re.sub(r"[^\w-]", "-", f"{world.name}_{seed}_{set_name}")
     with Renderer(world, config, device, threads) as renderer:
         for index in track([index for index, note in notes.items() if not note.exists()], "image"):
             rng = rng_for(seed, "scenes", set_name, index)
             proposals = propose_scenes(world, combinations, renderer.geometry, rng, unseen_backgrounds)
             scene, frame = _first_visible(proposals, world, renderer)
-            name = f"{index:06d}.png"
+            name = f"{prefix}_{index:06d}.png"
             frame.image.save(out / "images" / name)
             Image.fromarray(frame.mask).save(out / "masks" / name)
             write_json(notes[index], {"image_index": index, "image_filename": name, "split": set_name} | scene)

@@ -30,9 +30,9 @@ def _noise(label: str, across: float, down: float | None = None) -> np.ndarray:
 def _cells(label: str, count: int) -> tuple[np.ndarray, np.ndarray]:
     """A random shade for each cell, and the distance from its border in cell widths."""
     u, v, shade = rng_for(0, "texture", label).random((3, count))
-    distances = np.hypot((_U[..., None] - u + 0.5) % 1 - 0.5, (_V[..., None] - v + 0.5) % 1 - 0.5)
-    nearest = np.partition(distances, 1, axis=2)
-    return shade[distances.argmin(2)], (nearest[..., 1] - nearest[..., 0]) * count**0.5
+    squares = ((_U[:1, :, None] - u + 0.5) % 1 - 0.5) ** 2 + ((_V[:, :1, None] - v + 0.5) % 1 - 0.5) ** 2
+    nearest = np.sqrt(np.partition(squares, 1, axis=2)[..., :2])
+    return shade[squares.argmin(2)], (nearest[..., 1] - nearest[..., 0]) * count**0.5
 
 
 def _wave(position: np.ndarray) -> np.ndarray:
@@ -113,4 +113,4 @@ def pattern(name: str) -> Image.Image:
         "striped": _wave(6 * (_U + _V)) > 0.35,
         "dotted": np.hypot(_U * 6 % 1 - 0.5, _V * 6 % 1 - 0.5) < 0.28,
     }[name]
-    return Image.fromarray(np.where(dark, 110, 255).astype(np.uint8))
+    return Image.fromarray(np.where(dark, 160, 255).astype(np.uint8))

@@ -14,6 +14,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
@@ -36,6 +37,21 @@ def _remedy(error: ImportError) -> str:
         return f"Blender is not installed ({error}). It needs Python 3.11: pip install 'bpy>=4.5,<4.6' && {APT_LINE}"
     return f"Blender cannot start ({error}). On Debian or Ubuntu, run: {APT_LINE}"
 
+# %% ../../nbs/render/worker.ipynb #42ace156
+@contextlib.contextmanager
+def _on_few_cores(count: int) -> Iterator[None]:
+    if sys.platform != "linux":
+        yield
+        return
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, {cores[(os.getpid() + step) % len(cores)] for step in range(count)})
+    try:
+        yield
+    finally:
+        for thread in os.listdir("/proc/self/task"):
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread), cores)
+
 # %% ../../nbs/render/worker.ipynb #a90aa420
 class _Service:
     """The requests that a worker answers."""
@@ -48,10 +64,11 @@ class _Service:
         return bpy.app.version_string
 
     def start(self, config: dict[str, Any], part_kinds: list[str], device: str, threads: int) -> None:
-        self.version()
-        from ocvqa.render.blender_studio import Studio
+        with _on_few_cores(threads):
+            self.version()
+            from ocvqa.render.blender_studio import Studio
 
-        self.studio = Studio(parse(RenderConfig, config, "render"), part_kinds, device, threads)
+            self.studio = Studio(parse(RenderConfig, config, "render"), part_kinds, device, threads)
 
     def load_picture(self, field: str, path: str) -> None:
         from ocvqa.render.blender_materials import load_image, sky_image
@@ -131,8 +148,7 @@ class Renderer:
 
     def __init__(self, world: World, config: RenderConfig, device: str = "cpu", threads: int = 1) -> None:
         check_assets(world)
-        kinds = [part.name for part in world.vocabulary.parts]
-        self._setup = {"config": plain(config), "part_kinds": kinds, "device": device, "threads": threads}
+        self._setup = {"config": plain(config), "part_kinds": world.part_kinds, "device": device, "threads": threads}
         self._geometries: dict[str, Geometry] = {}
         self._worker = _Worker()
         try:

@@ -82,6 +82,7 @@ def merge(looks: Iterable[Look]) -> Look:
 class Background(Surface):
     """The floor's surface, and the sky."""
 
+    roughness: Fraction | None = 0.9
     hdri: str | None = None  # one of Blender's eight, such as "forest", or an .exr or .hdr file
 
 

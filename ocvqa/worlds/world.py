@@ -18,7 +18,7 @@ from ..core.errors import InputError, unknown
 from ..core.files import DATA, read_text, read_toml
 from .look import Background, Camera, Layout, Lighting, Look, Surface, fields_of, is_file, merge
 from .splits import SplitConfig
-from .vocabulary import Attribute, Term, Vocabulary
+from .vocabulary import Attribute, Term, Vocabulary, by_spelling, fold
 
 # %% ../../nbs/worlds/world.ipynb #c35c2ad3
 _PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".tga", ".webp")
@@ -110,6 +110,11 @@ class World:
     def has_unseen_backgrounds(self) -> bool:
         return bool(self.unseen_backgrounds)
 
+    @property
+    def part_kinds(self) -> list[str]:
+        """What a part of a mesh may be called, less words such as "left", to get a mask."""
+        return sorted(fold(name) for part in self.vocabulary.parts for name in (part.name, *part.aliases))
+
     def look(self, thing: Mapping[str, Any]) -> Look:
         """The look of an object or a part, from the attribute values that it has."""
         for name, looks in self.looks.items():
@@ -130,9 +135,9 @@ class World:
         return {
             "surfaces": [[place, _portable(surface)] for place, surface in self.surfaces().items()],
             "stage": plain([self.layout, self.camera, self.lighting]),
-            "parts": [part.name for part in vocabulary.parts],
+            "parts": self.part_kinds,
             "part_attributes": list(vocabulary.part_attributes),
-            "asked": [attribute.name for attribute in vocabulary.attributes if attribute.asked and vocabulary.parts],
+            "asked": list(vocabulary.asked) if vocabulary.parts else [],
         }
 
 # %% ../../nbs/worlds/world.ipynb #ebe69d47
@@ -168,18 +173,12 @@ class _WorldFile:
 
 
 def _terms(table: Mapping[str, object], place: str) -> tuple[Term, ...]:
-    terms = tuple(Term(name=name, **fields_of(Term, entry)) for name, entry in table.items())
-    owners: dict[str, str] = {}
-    for term in terms:
-        for word in (term.name, *term.words, *term.aliases):
-            if not word.strip():
-                raise InputError(f"{place}: a name or a word is empty")
-            if (owner := owners.setdefault(word.strip().lower(), term.name)) != term.name:
-                raise InputError(f"{place}: duplicate value: {word!r} names both {owner!r} and {term.name!r}")
-    for term in terms:
-        if term.name != term.name.strip().lower():
-            raise InputError(f"{place}: write {term.name!r} as {term.name.strip().lower()!r}")
-    return terms
+    terms = [parse(Term, {"name": name, **fields_of(Term, entry)}, f"{place}.{name}") for name, entry in table.items()]
+    try:
+        by_spelling(terms)
+    except ValueError as error:
+        raise InputError(f"{place}: duplicate value: {error}") from None
+    return tuple(terms)
 
 # %% ../../nbs/worlds/world.ipynb #20b607f7
 _OBJECT_KEYS = ("3d_coords", "rotation", "pose", "pixel_coords", "pixels", "parts", "part_pixels")
@@ -189,15 +188,13 @@ def _attribute(name: str, table: dict[str, Any], path: Path) -> tuple[Attribute,
     place = f"{path}: attributes.{name}"
     if name in _OBJECT_KEYS:
         raise InputError(f"{place}: scenes use the key {name!r} themselves; choose another name")
-    asked = parse(bool, table.get("asked", True), f"{place}.asked")
+    own = {key: entry for key, entry in table.items() if key in ("asked", "words") and not isinstance(entry, dict)}
     for key, entry in table.items():
-        if key != "asked" and not isinstance(entry, dict):
+        if key not in own and not isinstance(entry, dict):
             raise InputError(f"{place}.{key}: write each value as a table, such as small = {{ scale = 0.5 }}")
-    values = {key: parse(_Value, entry, f"{place}.{key}") for key, entry in table.items() if key != "asked"}
-    if not values:
-        raise InputError(f"{place}: has no values")
+    values = {key: parse(_Value, entry, f"{place}.{key}") for key, entry in table.items() if key not in own}
     looks = {key: _locate(Look(**fields_of(Look, v)), path.parent, f"{place}.{key}") for key, v in values.items()}
-    return Attribute(name=name, values=_terms(values, place), asked=asked), looks
+    return parse(Attribute, {"name": name, "values": _terms(values, place), **own}, place), looks
 
 
 def _check(world: World) -> None:
@@ -205,16 +202,10 @@ def _check(world: World) -> None:
     if not world.base_look.mesh and not any(all(v.mesh for v in looks.values()) for looks in world.looks.values()):
         bare = next(name for name, look in world.looks["shape"].items() if not look.mesh)
         raise InputError(f'{path}: attributes.shape.{bare}: has no mesh; add one, such as mesh = "solids/cube"')
-    categories = [category.name for category in vocabulary.categories]
-    for attribute in vocabulary.attributes:
-        for term in attribute.values:
-            if term.category and term.category not in categories:
-                cause = unknown("category", term.category, categories)
-                raise InputError(f"{path}: attributes.{attribute.name}.{term.name}: {cause} (see [categories])")
     adjectives = [each.name for each in vocabulary.attributes if each.name != "shape" and len(each.values) > 1]
     for name in vocabulary.part_attributes:
         if name not in adjectives:
-            raise InputError(f"{path}: part_attributes: {unknown('attribute', name, adjectives)}")
+            raise InputError(f"{path}: part_attributes: {name!r} must be an adjective with two values or more")
     if not world.backgrounds:
         raise InputError(f"{path}: backgrounds: is empty; add one, or leave the table out for a plain floor")
     for name, background in world.unseen_backgrounds.items():
@@ -238,6 +229,12 @@ def load_world(name_or_path: str | Path) -> World:
     if "shape" not in file.attributes or file.attributes["shape"].get("asked") is False:
         raise InputError(f"{path}: needs an [attributes.shape] table that may be asked about: its values are the nouns")
     attributes = {name: _attribute(name, table, path) for name, table in file.attributes.items()}
+    vocabulary = {
+        "attributes": [attribute for attribute, _ in attributes.values()],
+        "categories": _terms(file.categories, f"{path}: categories"),
+        "parts": _terms(file.parts, f"{path}: parts"),
+        "part_attributes": file.part_attributes,
+    }
 
     def backgrounds(key: str) -> dict[str, Background]:
         return {name: _locate(each, path.parent, f"{path}: {key}.{name}") for name, each in getattr(file, key).items()}
@@ -246,12 +243,7 @@ def load_world(name_or_path: str | Path) -> World:
         name=path.stem,
         title=file.title or path.stem,
         source=path,
-        vocabulary=Vocabulary(
-            attributes=tuple(attribute for attribute, _ in attributes.values()),
-            categories=_terms(file.categories, f"{path}: categories"),
-            parts=_terms(file.parts, f"{path}: parts"),
-            part_attributes=file.part_attributes,
-        ),
+        vocabulary=parse(Vocabulary, vocabulary, path),
         splits=file.splits,
         base_look=_locate(file.look, path.parent, f"{path}: look"),
         looks={name: looks for name, (_, looks) in attributes.items()},
