@@ -10,6 +10,7 @@ from typing import Any
 
 from .programs import Operator, Program, operators, step_types
 from .scenes import Part, SceneIndex, members, split_part_name
+from ..worlds.vocabulary import fold
 
 # %% ../../nbs/questions/executor.ipynb #3070702e
 class IllPosed(Exception):
@@ -36,9 +37,9 @@ def _apply(operator: Operator, inputs: list[Any], value: str, scene: SceneIndex)
                 raise IllPosed(f"'unique' was given {things.bit_count()} things")
             return things
         case "relate", one:
-            if value.strip().lower() not in scene.related:
+            if fold(value) not in scene.related:
                 raise IllPosed(f"the scene has no relation {value!r}")
-            return scene.related[value.strip().lower()][one.bit_length() - 1]
+            return scene.related[fold(value)][one.bit_length() - 1]
         case "same", one:
             return scene.having[attribute, scene.objects[one.bit_length() - 1][attribute]] & ~one
         case "query", one:

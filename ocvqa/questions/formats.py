@@ -18,7 +18,7 @@ from ..core.errors import InputError
 from ..core.files import DATA, check_version, read_json, read_toml
 from .executor import answer_text
 from .programs import Program, parse_program
-from .scenes import Lexicon, lower_keys, split_part_name, spoken_part_name
+from .scenes import Lexicon, lower_keys, split_part_name, spoken_part_name, whole
 from ..worlds.images import Scene
 from ..worlds.vocabulary import NOUN, RESERVED, Vocabulary, by_spelling, fold
 
@@ -136,13 +136,7 @@ def read_scenes(path: str | Path, vocabulary: Vocabulary | None = None) -> list[
     lexicon = Lexicon(vocabulary or infer_vocabulary(scenes, path))
     return [lexicon.scene(scene, f"{path}: scene {number}") for number, scene in enumerate(scenes)]
 
-# %% ../../nbs/questions/formats.ipynb #b90f85eb
-def _whole(value: Any) -> int | None:
-    """`value` as an integer, if it is one: 3, 3.0 or "3"."""
-    text = str(value).strip().removesuffix(".0")
-    return int(text) if text.isdecimal() and len(text) < 19 else None
-
-
+# %% ../../nbs/questions/formats.ipynb #b545e47c
 def _stem(name: str) -> str:
     base = fold(name).replace("\\", "/").rpartition("/")[2]
     return base.rpartition(".")[0] if base.endswith((".png", ".jpg", ".jpeg")) else base
@@ -152,14 +146,14 @@ class _SceneFinder:
     def __init__(self, scenes: Sequence[Scene]) -> None:
         self.positions: dict[str | int | None, list[int]] = {}
         for position, scene in enumerate(scenes):
-            self.positions.setdefault(_whole(scene.get("image_index", position)), []).append(position)
+            self.positions.setdefault(whole(scene.get("image_index", position)), []).append(position)
             if isinstance(scene.get("image_filename"), str):
                 self.positions.setdefault(_stem(scene["image_filename"]), []).append(position)
         self.named = any(isinstance(key, str) for key in self.positions)
 
     def find(self, entry: dict[str, Any], place: str) -> int:
         name = entry.get("image_filename") or entry.get("image")
-        key = _stem(name) if self.named and isinstance(name, str) else _whole(entry.get("image_index"))
+        key = _stem(name) if self.named and isinstance(name, str) else whole(entry.get("image_index"))
         if key is None:
             raise InputError(f"{place} needs an 'image_index' or an 'image_filename' that the scenes have too")
         found = self.positions.get(key, [])
@@ -190,7 +184,7 @@ def _answer(value: Any, lexicon: Lexicon, asked: str, place: str) -> str | None:
     for terms in spellings:
         if text in terms:
             return terms[text].name
-    return {"true": "yes", "false": "no"}.get(text, text if _whole(text) is None else str(_whole(text)))
+    return {"true": "yes", "false": "no"}.get(text, text if whole(text) is None else str(whole(text)))
 
 
 def _entries(questions: Any, path: str | Path) -> list[Any]:

@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ..core.errors import InputError, unknown
+from .scenes import whole
 from ..worlds.vocabulary import NOUN, fold
 
 # %% ../../nbs/questions/programs.ipynb #639183ca
@@ -117,11 +118,12 @@ def _parse_step(node: Any, names: Mapping[str, str], place: str) -> Step:
     values = fields.get("value_inputs") or fields.get("side_inputs") or []
     if not isinstance(function, str):
         raise InputError(f"{place} needs the name of its operator under 'function' or 'type'")
-    if not isinstance(inputs, list) or any(type(source) not in (int, float) or source % 1 for source in inputs):
+    sources = tuple(source for source in map(whole, inputs) if source is not None) if isinstance(inputs, list) else ()
+    if not isinstance(inputs, list) or len(sources) < len(inputs):
         raise InputError(f"{place}: 'inputs' must be a list of step numbers")
     if not isinstance(values, list) or len(values) > 1 or not all(isinstance(value, str) for value in values):
         raise InputError(f"{place}: 'value_inputs' must be a list of at most one string")
-    return Step(names.get(fold(function), function), tuple(map(int, inputs)), values[0] if values else None)
+    return Step(names.get(fold(function), function), sources, values[0] if values else None)
 
 
 def parse_program(nodes: Any, attributes: tuple[str, ...], place: str = "program") -> Program:

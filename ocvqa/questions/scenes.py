@@ -4,12 +4,13 @@
 
 # %% auto #0
 __all__ = ['RELATIONS', 'RELATION_MARGIN', 'MAX_OBJECTS', 'MAX_PARTS', 'members', 'split_part_name', 'spoken_part_name',
-           'lower_keys', 'Lexicon', 'Part', 'SceneIndex']
+           'lower_keys', 'whole', 'Lexicon', 'Part', 'SceneIndex']
 
 # %% ../../nbs/questions/scenes.ipynb #50eae1b3
 import math
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -54,11 +55,17 @@ def lower_keys(table: Any, place: str) -> dict[str, Any]:
     return {key.strip().lower(): value for key, value in table.items()}
 
 
+def whole(value: Any) -> int | None:
+    """`value` as a whole number, if it is one: 3, 3.0 or "3"."""
+    text = str(value).strip().removesuffix(".0")
+    return int(text) if text.isdecimal() and len(text) < 19 else None
+
+# %% ../../nbs/questions/scenes.ipynb #d1a7c768
 def _vector(value: Any, place: str) -> list[float]:
-    numbers = isinstance(value, list | tuple) and all(isinstance(x, int | float) and abs(x) < 1e12 for x in value)
-    if not numbers or len(value) != 3:
-        raise InputError(f"{place} must be three numbers, since the scene has no 'relationships'")
-    return value
+    with suppress(TypeError, ValueError, OverflowError):
+        if isinstance(value, list | tuple) and len(value) == 3 and all(abs(float(x)) < 1e12 for x in value):
+            return [float(x) for x in value]
+    raise InputError(f"{place} must be three numbers, since the scene has no 'relationships'")
 
 
 def _computed_relationships(scene: Scene, place: str) -> dict[str, list[list[int]]]:
@@ -80,15 +87,17 @@ def _given_relationships(scene: Scene, place: str) -> dict[str, list[list[int]]]
         rows = given.get(relation)
         if not isinstance(rows, list) or len(rows) != count or not all(isinstance(row, list) for row in rows):
             raise InputError(f"{place}: relationship {relation!r} needs one list for each of the {count} objects")
-        for i, row in enumerate(rows):
+        given[relation] = [[j if type(j) is int else whole(j) for j in row] for row in rows]
+        for i, row in enumerate(given[relation]):
             if any(j == i or j not in range(count) for j in row):
                 raise InputError(f"{place}: relationship {relation!r} of object {i} must list other objects' numbers")
-    return {relation: [[int(j) for j in row] for row in rows] for relation, rows in given.items()}
+    return given
 
 # %% ../../nbs/questions/scenes.ipynb #9c342d23
-def _pixels(value: Any, place: str) -> None:
-    if not isinstance(value, int | float) or not 0 <= value < 2**40:
+def _pixels(value: Any, place: str) -> int:
+    if (count := whole(value)) is None:
         raise InputError(f"{place} must be a count of pixels, not {repr(value)[:40]}")
+    return count
 
 
 class Lexicon:
@@ -137,7 +146,7 @@ class Lexicon:
             elif required:
                 raise InputError(f"{place} has no {attribute!r}")
         if thing.get("pixels") is not None:
-            _pixels(thing["pixels"], f"{place}: 'pixels'")
+            thing["pixels"] = _pixels(thing["pixels"], f"{place}: 'pixels'")
         return thing
 
     def _object(self, raw: Any, place: str) -> dict[str, Any]:
@@ -150,7 +159,7 @@ class Lexicon:
         for name, part in (thing.get("parts") or {}).items():
             thing["parts"][name] = self._named(part, f"{place}: part {name!r}", required=False)
         for name, count in (thing.get("part_pixels") or {}).items():
-            _pixels(count, f"{place}: 'part_pixels' of {name!r}")
+            thing["part_pixels"][name] = _pixels(count, f"{place}: 'part_pixels' of {name!r}")
         return thing
 
 # %% ../../nbs/questions/scenes.ipynb #d97d1d6e
@@ -168,7 +177,7 @@ class SceneIndex:
         self.objects: list[dict[str, Any]] = scene["objects"]
         self.everything = (1 << len(self.objects)) - 1
         self.related = {
-            relation: [sum(1 << j for j in set(row)) for row in rows]
+            fold(relation): [sum(1 << j for j in set(row)) for row in rows]
             for relation, rows in scene["relationships"].items()
         }
         self.having: dict[tuple[str, str], int] = defaultdict(int)  # (attribute, value or category) -> objects
@@ -179,6 +188,6 @@ class SceneIndex:
                 self.having[pair] |= 1 << i
             if category := lexicon.category.get(thing.get(NOUN, "")):
                 self.having[NOUN, category] |= 1 << i
-            for name, part in (thing.get("parts") or {}).items():
+            for name, part in sorted((thing.get("parts") or {}).items()):
                 names = {"partname": spoken_part_name(name), "partkind": lexicon.kind(name)}
                 self.parts.append(Part(i, name, values | part | names))

@@ -7,7 +7,7 @@ __all__ = ['T', 'Form', 'forms', 'DeadEnd', 'Attempt', 'search']
 
 # %% ../../nbs/questions/search.ipynb #5d47dbee
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 from .descriptions import KIND, Catalog, Description, Filter, Phrasebook
@@ -167,11 +167,24 @@ def _near_miss(attempt: Attempt) -> Description:
     return Description(tuple(absent if pair == changed else pair for pair in filters), 0, mentions)
 
 
-def _nested(first: tuple[Filter, ...], second: tuple[Filter, ...], book: Phrasebook) -> bool:
-    """Whether two descriptions are the same, or differ only as a shape does from its category."""
-    return all(
-        a == b or (a[0] == b[0] == NOUN and (book.category.get(a[1]) == b[1] or book.category.get(b[1]) == a[1]))
-        for a, b in zip(first, second, strict=True)
+def _implies(narrow: tuple[Filter, ...], wide: Iterable[object], book: Phrasebook) -> bool:
+    """Whether all that fits `narrow` must fit `wide`, in any scene."""
+    categories = [(NOUN, book.category.get(value)) for name, value in narrow if name == NOUN]
+    return all(pair in narrow or pair in categories for pair in wide)
+
+# %% ../../nbs/questions/search.ipynb #6a5fd8a7
+def _foregone(attempt: Attempt, node: Node, filters: tuple[Filter, ...]) -> bool:
+    book, slots, other = attempt.scene.book, attempt.slots, attempt.last_set
+    if other is not None and (_implies(filters, other, book) or _implies(other, filters, book)):
+        return True
+    restrictions = node.children[0].children if node.children and node.children[0].verb == "both" else node.children
+    return any(
+        slots[inner.slot] == slots[outer.slot] and _implies(filters, slots[anchor.slot], book)
+        for outer in restrictions
+        if outer.verb == "relate"
+        for anchor in outer.children
+        for inner in anchor.children
+        if inner.verb == "relate"
     )
 
 # %% ../../nbs/questions/search.ipynb #aac49514
@@ -191,7 +204,7 @@ def _several(attempt: Attempt, node: Node) -> int:
         by_size[0] = []
     group = by_size[attempt.pick(tuple(by_size))]
     filters, fits, _ = attempt.pick(group) if group else _near_miss(attempt)
-    if fits & allows & scene.hidden or (attempt.last_set and _nested(filters, attempt.last_set, scene.book)):
+    if fits & allows & scene.hidden or _foregone(attempt, node, filters):
         raise DeadEnd
     attempt.fill(node.slot, filters, other=bool(shared and fits & anchor))
     attempt.last_set = filters

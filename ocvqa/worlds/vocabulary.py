@@ -17,8 +17,8 @@ from ..core.errors import unknown
 # %% ../../nbs/worlds/vocabulary.ipynb #0f013b8c
 @lru_cache(maxsize=2**14)
 def fold(name: str) -> str:
-    """`name` in lower case, with one space wherever it has spaces or underscores."""
-    return " ".join(unicodedata.normalize("NFC", name).lower().replace("_", " ").split())
+    """`name` in lower case, with one space wherever it has spaces or underscores, and no final full stop."""
+    return " ".join(unicodedata.normalize("NFKC", name).lower().replace("_", " ").rstrip(". ").split())
 
 # %% ../../nbs/worlds/vocabulary.ipynb #858fb7e8
 Combination = tuple[str, ...]  # one value for each attribute, in the vocabulary's order
