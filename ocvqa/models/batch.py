@@ -25,7 +25,8 @@ def ranges(starts: np.ndarray | int, lengths: np.ndarray) -> np.ndarray:
 
 def beside(array: np.ndarray, tensor: Tensor) -> Tensor:
     """`array` on the device of `tensor`, copied without waiting for it."""
-    return torch.from_numpy(array).to(tensor.device, non_blocking=True)
+    host = torch.from_numpy(array)
+    return (host.pin_memory() if tensor.is_cuda else host).to(tensor.device, non_blocking=True)
 
 
 def take(rows: Tensor, index: np.ndarray) -> Tensor:

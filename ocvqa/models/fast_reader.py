@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from .batch import Batch, pad, ranges, starts_of, take, unpad
 from .ragged_attention import dropout, on_cpu_in_float32, ragged_attention, suits_kernel
 from .reader import Reader, sinusoids
-from .shared_layer import shared_attention
+from .shared_layer import can_share, shared_attention
 
 # %% ../../nbs/models/fast_reader.ipynb #846b373a
 def _embed_text(reader: Reader, batch: Batch, rate: float) -> tuple[Tensor, np.ndarray]:
@@ -112,7 +112,8 @@ def fast_logits(reader: Reader, batch: Batch) -> Tensor:
     rate, attention_rate = (config.dropout, config.attention_dropout) if reader.training else (0.0, 0.0)
     *layers, last = reader.encoder.layers
     rows, lengths = _embed_text(reader, batch, rate)
-    share = bool(layers) and per_image > 1 and not (rate or attention_rate) and reader.image_tokens > lengths.max()
+    pays = per_image > 1 and reader.image_tokens > lengths.max() and can_share(rows, config.heads)
+    share = bool(layers) and pays and not (rate or attention_rate)
     images = _embed_images(reader, batch, 1 if share else per_image, rate)
     if share:
         first = layers.pop(0)

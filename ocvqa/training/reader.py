@@ -5,8 +5,10 @@
 # %% auto #0
 __all__ = ['ReaderTraining', 'predict', 'other_images', 'load_reader', 'train_reader']
 
-# %% ../../nbs/training/reader.ipynb #ba8efe31
+# %% ../../nbs/training/reader.ipynb #112cf646
+import ctypes
 import io
+import platform
 from pathlib import Path
 
 import numpy as np
@@ -96,7 +98,14 @@ def load_reader(folder: Path) -> Reader:
     reader.load_state_dict(load_tensors(folder / "model.safetensors"))
     return reader.eval()
 
-# %% ../../nbs/training/reader.ipynb #43616f86
+# %% ../../nbs/training/reader.ipynb #cdc495d8
+def _keep_freed_memory() -> None:
+    if platform.libc_ver()[0] == "glibc":
+        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
+        mallopt(mmap_threshold, 32 * 2**20)
+        mallopt(trim_threshold, 2**30)
+
+
 def _open_sets(sets: dict[str, Inputs], words: Words, train_images: int, device: str) -> dict[str, Examples]:
     opened = {"train": Examples(sets["train"], words, device, first=train_images)}
     opened |= {name: Examples(inputs, words, device) for name, inputs in sets.items() if name != "train"}
@@ -126,6 +135,7 @@ def train_reader(
         raise InputError(f"checkpoints must be rising step numbers from 1, not {checkpoints}")
     if len(answers) > 2**15:
         raise InputError(f"{len(answers)} possible answers are more than the limit of {2**15}")
+    _keep_freed_memory()
     tests = _open_sets(sets, Words(text, device), train_images, device)
     train = tests.pop("train")
     labels, sampler = (
