@@ -29,11 +29,11 @@ from ..worlds.look import is_file
 from ..worlds.vocabulary import fold
 
 # %% ../../nbs/render/blender_models.ipynb #65e18f43
-_POSITIONS = ("front", "back", "rear", "left", "right", "mid", "center", "upper", "lower")
+_POSITIONS = ("front", "back", "rear", "left", "right", "mid", "center", "upper", "lower", "s")
 
 
 def _kind(part: str) -> str:
-    return " ".join(word for word in fold(part).split() if word not in _POSITIONS)
+    return " ".join(word for word in fold(part).split() if word not in _POSITIONS and not word.isdigit())
 
 
 @dataclasses.dataclass(frozen=True)

@@ -46,7 +46,6 @@ def _configure(scene: Any, config: RenderConfig, threads: int) -> None:
     render.engine = "CYCLES"
     render.resolution_x = render.resolution_y = config.size
     render.threads_mode, render.threads = "FIXED", threads
-    render.use_persistent_data = True
     render.use_compositing = render.use_sequencer = False
     render.image_settings.file_format, render.image_settings.exr_codec = "OPEN_EXR_MULTILAYER", "NONE"
     render.image_settings.color_depth = "32"

@@ -1,0 +1,235 @@
+"""The renderer with a real Blender: users' asset files, parts, resumption and the worker's life."""
+
+import dataclasses
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import OpenEXR
+import psutil
+import pytest
+from PIL import Image
+
+from ocvqa.core.errors import InputError, OcvqaError
+from ocvqa.core.files import DATA
+from ocvqa.render import dataset
+from ocvqa.render.dataset import RenderConfig, render_scene, render_shard
+from ocvqa.render.shots import Prop, Shot, shot_of
+from ocvqa.render.worker import APT_LINE, Renderer, blender_version
+from ocvqa.worlds.images import ImageSet
+from ocvqa.worlds.look import Look
+from ocvqa.worlds.world import builtin_worlds, load_world
+
+FAST = RenderConfig(size=64, samples=2, bounces=1, denoise=True)
+
+# A box with a lid, off centre and far too large. Both are printed with red.png.
+MAKE_MODELS = """
+import bpy, os
+bpy.ops.wm.read_factory_settings(use_empty=True)
+material = bpy.data.materials.new("print")
+material.use_nodes = True
+nodes = material.node_tree.nodes
+picture = nodes.new("ShaderNodeTexImage")
+picture.image = bpy.data.images.load(os.path.abspath("red.png"))
+material.node_tree.links.new(picture.outputs["Color"], nodes["Principled BSDF"].inputs["Base Color"])
+for name, height, scale in [("body", 0, (10, 10, 8)), ("upper_lid", 10, (10, 10, 2))]:
+    bpy.ops.mesh.primitive_cube_add(location=(50, 0, height), scale=scale)
+    bpy.context.object.name = name
+    bpy.context.object.data.materials.append(material)
+bpy.ops.export_scene.gltf(filepath="box.glb")
+bpy.ops.wm.obj_export(filepath="box.obj", path_mode="STRIP")
+# In the .blend file, the lid is a vertex group of the one object.
+bpy.context.object.vertex_groups.new(name="upper_lid").add(range(8), 1, "ADD")
+bpy.ops.object.select_all(action="SELECT")
+bpy.ops.object.join()
+bpy.context.object.name = "box"
+picture.image.filepath = "//red.png"
+bpy.ops.wm.save_as_mainfile(filepath=os.path.abspath("box.blend"), relative_remap=False)
+os._exit(0)
+"""
+
+ASSET_WORLD = """
+part_attributes = ["finish"]
+
+[attributes.finish]
+original = {}
+blue = { texture = "blue.png", bump_map = "red.png", roughness_map = "red.png" }
+
+[attributes.shape]
+glb = { mesh = "box.glb" }
+obj = { mesh = "box.obj" }
+blend = { mesh = "box.blend" }
+
+[parts]
+lid = {}
+
+[backgrounds]
+lawn = { hdri = "lawn.exr" }
+"""
+
+
+@pytest.fixture(scope="module")
+def made_assets(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("assets")
+    Image.new("RGB", (8, 8), (220, 10, 10)).save(folder / "red.png")
+    Image.new("RGB", (8, 8), (10, 10, 220)).save(folder / "blue.png")
+    sky = np.ones((16, 32, 3), np.float32)
+    sky[8:] = (0.05, 0.5, 0.05)
+    OpenEXR.File({}, {"RGB": sky}).write(str(folder / "lawn.exr"))
+    subprocess.run([sys.executable, "-c", MAKE_MODELS], cwd=folder, check=True, capture_output=True)
+    (folder / "boxes.toml").write_text(ASSET_WORLD)
+    return folder
+
+
+@pytest.fixture
+def assets(made_assets, tmp_path):
+    return shutil.copytree(made_assets, tmp_path / "my assets")
+
+
+def shard(out, world, count, start=0, config=FAST, **options):
+    render_shard(out, world, config, world.vocabulary.combinations(), "train", start, count, 0, **options)
+    return ImageSet([out])
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def alone(world, look, parts=None):
+    prop = Prop(look=look, position=(0, 0, 1), rotation=30, pose=(0, 0, 0), parts=parts or {})
+    background = next(iter(world.backgrounds.values()))
+    return Shot(props=(prop,), camera_position=(0, -6, 5), lens=50, lighting=world.lighting, background=background)
+
+
+def strongest_channel(frame, where):
+    assert where.sum() > 20
+    return "RGB"[np.asarray(frame.image)[where].mean(0).argmax()]
+
+
+def test_model_files_keep_or_change_their_surfaces_and_have_parts(assets):
+    world = load_world(assets / "boxes.toml")
+    blue = world.look({"finish": "blue"})
+    with Renderer(world, FAST) as renderer:
+        for shape in world.looks["shape"]:
+            original = world.look({"finish": "original", "shape": shape})
+            geometry = renderer.geometry(original.mesh)
+            assert geometry.parts == ("upper_lid",)
+            assert np.allclose([geometry.hull.min(0), geometry.hull.max(0)], [[-1] * 3, [1] * 3], atol=1e-4)
+            assert geometry.points[geometry.labels == 1, 2].min() > 0.59  # the lid is still on top
+
+            frame = renderer.render(alone(world, original, {"upper_lid": blue}))
+            lid = frame.part_mask == 1
+            regions = [lid, (frame.mask == 1) & ~lid, frame.mask == 0]
+            assert [strongest_channel(frame, region) for region in regions] == ["B", "R", "G"]
+
+            frame = renderer.render(alone(world, world.look({"finish": "blue", "shape": shape})))
+            assert strongest_channel(frame, regions[1]) == "B"
+
+
+@pytest.mark.parametrize("name", ["box.glb", "box.obj", "box.blend", "blue.png", "lawn.exr"])
+def test_a_damaged_or_missing_asset_stops_before_the_first_image(assets, tmp_path, name):
+    (assets / name).write_bytes((assets / name).read_bytes()[:40])
+    with pytest.raises(InputError, match=name):
+        shard(tmp_path / "out", load_world(assets / "boxes.toml"), 1)
+    assert not list((tmp_path / "out").rglob("*.png"))
+    (assets / name).unlink()
+    with pytest.raises(InputError, match=f"no file .*{name}"):
+        load_world(assets / "boxes.toml")
+
+
+def test_a_texture_that_a_blend_file_has_lost_is_an_error_and_not_purple(assets):
+    (assets / "red.png").unlink()
+    (assets / "one.toml").write_text('[attributes.shape]\nbox = { mesh = "box.blend" }')
+    with pytest.raises(InputError, match=r"box\.blend: its texture .*red\.png is missing"):
+        Renderer(load_world(assets / "one.toml"), FAST)
+
+
+@pytest.mark.parametrize("name", [*builtin_worlds(), DATA / "examples" / "toys.toml"], ids=lambda name: Path(name).stem)
+def test_stored_scenes_agree_with_their_masks_and_render_again(tmp_path, name):
+    world = load_world(name)
+    images = shard(tmp_path, world, 3)
+    scene = images.scenes[2]
+    again = render_scene(world, scene, FAST)
+    assert np.array_equal(again.image, images.image(2)) and np.array_equal(again.mask, images.mask(2))
+    for number, thing in enumerate(scene["objects"], 1):
+        assert thing["pixels"] == (again.mask == number).sum() >= world.layout.least_pixels(FAST.size)
+        assert ("parts" in thing) == bool(world.vocabulary.parts)
+        for index, pixels in enumerate(thing.get("part_pixels", {}).values(), 1):
+            assert pixels == (again.part_mask[again.mask == number] == index).sum()
+        for part_name, part in thing.get("parts", {}).items():
+            assert part["pixels"] == thing["part_pixels"][part_name]
+            assert part["color"] != thing["color"] and part["size"] == thing["size"] and len(thing["parts"]) <= 3
+
+
+def test_an_interrupted_shard_resumes_to_the_same_bytes(tmp_path, monkeypatch):
+    world = load_world("clevrtex")
+    whole = shard(tmp_path / "whole", world, 4)
+
+    def interrupted(items, unit):
+        yield from items[:2]
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(dataset, "track", interrupted)
+        shard(tmp_path / "resumed", world, 4)
+    first = min((tmp_path / "resumed" / "images").iterdir())
+    written = first.stat().st_mtime_ns
+    shard(tmp_path / "resumed", world, 4, threads=2)
+    assert first.stat().st_mtime_ns == written
+    assert contents(tmp_path / "resumed") == contents(tmp_path / "whole")
+    assert shard(tmp_path / "later", world, 1, start=3).scenes == whole.scenes[3:]
+
+
+def test_unseen_backgrounds_are_used_only_when_asked_for(tmp_path):
+    world = load_world("movic")
+    seen = shard(tmp_path / "seen", world, 2)
+    unseen = shard(tmp_path / "unseen", world, 2, unseen_backgrounds=True)
+    assert all(scene["background"]["name"] in world.backgrounds for scene in seen.scenes)
+    assert all(scene["background"]["name"] in world.unseen_backgrounds for scene in unseen.scenes)
+    assert shot_of(world, unseen.scenes[0]).background in world.unseen_backgrounds.values()
+
+
+def test_objects_too_small_to_see_are_an_error(tmp_path):
+    world = dataclasses.replace(load_world("clevrtex"), base_look=Look(scale=0.01))
+    with pytest.raises(InputError, match="showed under 1 pixels; raise its scale"):
+        shard(tmp_path, world, 1, config=RenderConfig(size=16, samples=1, bounces=1))
+
+
+def test_a_missing_library_is_explained(tmp_path, monkeypatch):
+    (tmp_path / "bpy.py").write_text("raise ImportError('libXi.so.6: cannot open shared object file')")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(OcvqaError, match=f"libXi.*{APT_LINE}"):
+        blender_version()
+
+
+def test_the_worker_ends_with_its_parent_even_during_a_long_render(tmp_path):
+    script = """
+import threading
+from ocvqa.render.dataset import RenderConfig, Renderer, propose_scenes, rng_for, shot_of
+from ocvqa.worlds.world import load_world
+world = load_world("clevrtex")
+renderer = Renderer(world, RenderConfig(samples=100_000))
+scene = next(propose_scenes(world, world.vocabulary.combinations(), renderer.geometry, rng_for(0, "test")))
+threading.Timer(1, print, ["rendering"], {"flush": True}).start()
+renderer.render(shot_of(world, scene))
+"""
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, env=environment) as parent:
+        assert parent.stdout.readline() == b"rendering\n"
+        (worker,) = psutil.Process(parent.pid).children()
+        parent.kill()
+    for _ in range(300):
+        if psutil.wait_procs([worker], timeout=0.1)[0] or has_ended(worker):
+            return
+    worker.kill()
+    pytest.fail("the worker outlived its parent")
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
