@@ -5,16 +5,17 @@
 # %% auto #0
 __all__ = ['INVALID', 'write_questions', 'answer_questions']
 
-# %% ../../nbs/questions/commands.ipynb #a6380bbf
+# %% ../../nbs/questions/commands.ipynb #10670959
+import errno
 import json
+import tempfile
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from ..core.config import plain
-from ..core.errors import InputError
-from ..core.files import write_atomically
+from ..core.errors import InputError, OcvqaError
 from ..core.progress import track
 from .executor import IllPosed, answer
 from .formats import FORMAT_VERSION, QuestionFile, infer_vocabulary, read_scenes
@@ -25,7 +26,7 @@ from ..worlds.images import Scene
 from ..worlds.vocabulary import Vocabulary
 
 # %% ../../nbs/questions/commands.ipynb #34ef329d
-def _lines(scenes: Sequence[Scene], generator: Generator) -> Iterator[bytes]:
+def _lines(scenes: Sequence[Scene], generator: Generator) -> Iterator[str]:
     number = 0
     for position, scene in enumerate(track(scenes, "scene")):
         image = {"image_index": position} | {
@@ -34,10 +35,26 @@ def _lines(scenes: Sequence[Scene], generator: Generator) -> Iterator[bytes]:
         for question in generator.ask(scene):
             fields = {key: getattr(question, key) for key in ("question", "answer", "family", "template")}
             head = json.dumps({"question_index": number} | image | fields, separators=(",", ":"))
-            yield f'{head[:-1]},"program":{program_json(question.program)}}}'.encode()
+            yield f'{head[:-1]},"program":{program_json(question.program)}}}'
             number += 1
 
 
+def _write(out: Path, info: dict[str, Any], lines: Iterator[str]) -> int:
+    """Stream `lines` into `out`, which appears only when it is whole, and count them."""
+    out.parent.mkdir(parents=True, exist_ok=True)
+    count = 0
+    with tempfile.TemporaryDirectory(prefix=".ocvqa-", dir=out.parent) as folder:
+        draft = Path(folder) / out.name
+        with draft.open("w", encoding="utf-8") as stream:
+            stream.write(f'{{"info":{json.dumps(info)},\n"questions":[')
+            for line in lines:
+                stream.write(f"{',' if count else ''}\n{line}")
+                count += 1
+            stream.write("\n]}\n")
+        draft.replace(out)
+    return count
+
+# %% ../../nbs/questions/commands.ipynb #78abb343
 def write_questions(
     scenes_path: str | Path, out_path: str | Path, vocabulary: Vocabulary | None = None, seed: int = 0
 ) -> dict[str, int]:
@@ -46,15 +63,13 @@ def write_questions(
     if out.is_dir() or (out.exists() and out.samefile(scenes_path)):
         raise InputError(f"{out}: is a folder or the file of scenes itself; name a new file for the questions")
     vocabulary = vocabulary or infer_vocabulary(scenes, scenes_path)
-    lines = list(_lines(scenes, Generator(QuestionConfig(), vocabulary, seed, "file")))
-    info = json.dumps(
-        {"generator": "ocvqa", "format_version": FORMAT_VERSION, "seed": seed, "vocabulary": plain(vocabulary)}
-    )
+    lines = _lines(scenes, Generator(QuestionConfig(), vocabulary, seed, "file"))
+    info = {"generator": "ocvqa", "format_version": FORMAT_VERSION, "seed": seed, "vocabulary": plain(vocabulary)}
     try:
-        write_atomically(out, b'{"info":%b,\n"questions":[\n%b\n]}\n' % (info.encode(), b",\n".join(lines)))
+        return {"scenes": len(scenes), "questions": _write(out, info, lines)}
     except OSError as error:
-        raise InputError(f"{out}: cannot be written: {error.strerror}") from None
-    return {"scenes": len(scenes), "questions": len(lines)}
+        fault = OcvqaError if error.errno == errno.ENOSPC else InputError
+        raise fault(f"{out}: cannot be written: {error.strerror}") from None
 
 # %% ../../nbs/questions/commands.ipynb #b32f28b0
 INVALID = "invalid"
