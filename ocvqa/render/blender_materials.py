@@ -147,7 +147,7 @@ def _read_hdri(name: str) -> np.ndarray:
 @functools.cache
 def sky_image(name: str) -> Any:
     channels = [Image.fromarray(channel.copy()) for channel in _read_hdri(name).transpose(2, 0, 1)]
-    light = np.dstack([channel.resize((128, 64), Image.Resampling.BOX) for channel in channels])
+    light = np.dstack([np.asarray(channel.resize((128, 64), Image.Resampling.BOX)) for channel in channels])
     weights = np.sin(np.pi * (np.arange(32) + 0.5) / 32)  # the sine of elevation, times each row's solid angle
     on_floor = np.average(light[32:].mean(1), axis=0, weights=weights)
     if on_floor.max() <= 0:

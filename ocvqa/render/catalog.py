@@ -28,7 +28,7 @@ HDRIS = ("city", "courtyard", "forest", "interior", "night", "studio", "sunrise"
 @functools.cache
 def builtin_shapes(family: str) -> dict[str, Shape]:
     """The shapes of one family, by the names that a TOML file uses. Empty if there is no such family."""
-    shapes = {}
+    shapes: dict[str, Shape] = {}
     for module in pkgutil.iter_modules(ocvqa.render.__path__):
         if family in FAMILIES and module.name.partition("_")[0] == family:
             found = getattr(importlib.import_module(f"ocvqa.render.{module.name}"), "SHAPES", {})

@@ -75,7 +75,8 @@ def merge(looks: Iterable[Look]) -> Look:
     """One look from several partial ones."""
     looks = list(looks)
     fields = {name: item for look in looks for name, item in fields_of(Look, look).items()}
-    return Look(**fields | {"scale": math.prod(look.scale for look in looks)})
+    fields["scale"] = math.prod(look.scale for look in looks)
+    return Look(**fields)
 
 # %% ../../nbs/worlds/look.ipynb #02f5f210
 @settings
