@@ -19,7 +19,7 @@ from .pretrained import Pretrained, load_transformer
 
 # %% ../../nbs/features/backbones.ipynb #bdd7ec07
 class Backbone(nn.Module):
-    """Images (batch, 3, size, size) in 0..1 to a map (batch, width, rows, columns) and a global token (batch, width)."""
+    """Images (batch, 3, size, size) in 0..1 to a map (batch, width, rows, columns) and one global token each."""
 
     def __init__(self, model: Any, mean: list[float], std: list[float], final_norm: bool) -> None:
         super().__init__()

@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['EncoderConfig', 'Encoded', 'Encoder', 'to_pixels', 'encoder_shape', 'encoder_fingerprint', 'encode_images']
 
-# %% ../../nbs/features/encoders.ipynb #115034ed
-import dataclasses
+# %% ../../nbs/features/encoders.ipynb #bd1149f4
 import hashlib
 import math
 from collections.abc import Callable, Iterator
@@ -48,12 +47,6 @@ class EncoderConfig:
             return "arrays"
         return "code" if ":" in self.source and not Path(self.source).is_dir() else "backbone"
 
-    def relative_to(self, folder: Path) -> "EncoderConfig":
-        """These settings with a path in `source` taken from `folder`, such as that of the file that gave them."""
-        path = self.source.rpartition(":")[0] if ".py:" in self.source else self.source
-        found = folder.resolve() / Path(path).expanduser()
-        return dataclasses.replace(self, source=f"{found}{self.source[len(path) :]}") if found.exists() else self
-
 # %% ../../nbs/features/encoders.ipynb #67cc5a3c
 class Encoded(NamedTuple):
     tokens: np.ndarray  # float16 (images, N, width)
@@ -68,7 +61,7 @@ def _checked(output: Any, images: int, source: str, summary: Tensor | None = Non
     if output.ndim not in (3, 4) or len(output) != images or 0 in output.shape:
         hint = "; for one token an image, return output[:, None]" if output.ndim == 2 else ""
         raise InputError(
-            f"{source}: for {images} images it returned the shape {tuple(output.shape)}, not {expected}{hint}"
+            f"{source}: for a batch of {images} it returned the shape {tuple(output.shape)}, not {expected}{hint}"
         )
     tokens = output.detach().float().cpu().numpy() if isinstance(output, Tensor) else output.astype(np.float32)
     side = math.isqrt(tokens.shape[1])
@@ -135,6 +128,19 @@ def _trial_images(size: int) -> Iterator[Tensor]:
         torch.set_num_threads(threads)
 
 
+def _try_out(encoder: Encoder, pixels: Tensor) -> np.ndarray:
+    """The tokens of two images, provided that the first one's do not depend on the second."""
+    tokens, other = (
+        encoder(batch).tokens.astype(np.float64) for batch in (pixels, torch.stack([pixels[0], pixels[1] / 4]))
+    )
+    if tokens.shape != other.shape or np.linalg.norm(tokens[0] - other[0]) > 0.05 * np.linalg.norm(tokens[0]):
+        raise InputError(
+            f"{encoder.config.source}: an image's tokens depend on the other images in its batch; "
+            "call .eval() on the modules that it uses, and normalise each image by itself"
+        )
+    return tokens
+
+
 def encoder_shape(config: EncoderConfig) -> tuple[int, int]:
     """The number of tokens for an image, and their width."""
     for model in known_models().values():
@@ -145,7 +151,7 @@ def encoder_shape(config: EncoderConfig) -> tuple[int, int]:
         tokens = _checked(arrays.batch([arrays.first]), 1, config.source).tokens
     else:
         with _trial_images(config.size) as pixels:
-            tokens = Encoder(config)(pixels).tokens
+            tokens = _try_out(Encoder(config), pixels)
     return tokens.shape[1], tokens.shape[2]
 
 
@@ -159,7 +165,7 @@ def encoder_fingerprint(config: EncoderConfig) -> str:
         encoder = Encoder(config)
         encoder(pixels)  # it may load its weights on the first call
         before = describe_callable(encoder.model)
-        tokens = encoder(pixels).tokens.astype(np.float64)
+        tokens = _try_out(encoder, pixels)
         steady = sorted(before.items() & describe_callable(encoder.model).items())
     size = float(np.linalg.norm(tokens)) or 1.0
     sketch = [

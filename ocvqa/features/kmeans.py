@@ -59,7 +59,7 @@ _MAX_ITERATIONS = 300  # as in scikit-learn
 
 
 def _lloyd(gram: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """The weights (images, k, N) of the centroids, given inner products (images, N, N) and first centres (images, k)."""
+    """The centroids as weights (images, k, N), from inner products (images, N, N) and first centres (images, k)."""
     weights = (centres[..., None] == np.arange(gram.shape[1])).astype(np.float32)
     products = np.take_along_axis(gram, centres[..., None], axis=1)  # weights @ gram
     active, labels = np.arange(len(gram)), np.full(gram.shape[:2], -1)
