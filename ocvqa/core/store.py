@@ -103,16 +103,17 @@ class Artifact:
         except Timeout:
             return True
 
-    def build(self, make: Callable[[Path], None], provenance: dict[str, Any]) -> None:
-        """Have `make` fill the folder, unless it exists or another process finishes it first."""
+    def build(self, make: Callable[[Path], None], provenance: dict[str, Any]) -> bool:
+        """Have `make` fill the folder. False if there was no need: it exists, or another process finished it first."""
         with self._lock():
             if self.exists():
-                return
+                return False
             self.partial.mkdir(parents=True, exist_ok=True)
             start = time.monotonic()
             make(self.partial)
             _seal(self.partial, provenance | {"seconds": round(time.monotonic() - start, 2)})
             self.partial.rename(self.path)
+        return True
 
     def faults(self, thorough: bool = True) -> list[str]:
         """What differs from the record. Sizes alone are compared unless `thorough`."""

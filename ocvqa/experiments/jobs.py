@@ -17,6 +17,7 @@ from typing import Any
 
 from ..core.config import plain
 from ..core.store import Artifact
+from .hardware import describe_hardware
 
 # %% ../../nbs/experiments/jobs.ipynb #6ccda0f3
 @dataclass(frozen=True)
@@ -51,11 +52,12 @@ class Call:
     arguments: dict[str, Any]
     provenance: dict[str, Any]
 
-    def build(self, device: str = "cpu", threads: int = 1) -> None:
+    def build(self, device: str = "cpu", threads: int = 1) -> bool:
         """Build the artifact. `device` and `threads` go to the stages that ask for them, and never into a key."""
-        wanted = inspect.signature(self.function).parameters
-        machine = {name: value for name, value in {"device": device, "threads": threads}.items() if name in wanted}
-        self.artifact.build(lambda out: self.function(out, **self.arguments, **machine), self.provenance | machine)
+        machine, wanted = {"device": device, "threads": threads}, inspect.signature(self.function).parameters
+        arguments = self.arguments | {name: value for name, value in machine.items() if name in wanted}
+        provenance = self.provenance | machine | {"hardware": describe_hardware(device)}
+        return self.artifact.build(lambda out: self.function(out, **arguments), provenance)
 
 # %% ../../nbs/experiments/jobs.ipynb #9c728be4
 @dataclass(frozen=True, eq=False)

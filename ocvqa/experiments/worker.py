@@ -93,7 +93,9 @@ def attempt(call: Call, device: str, threads: int) -> None:
     with _output_to_log(call.artifact):
         print(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {call.label} ({device}, threads: {threads})")
         try:
-            call.build(device, threads)
+            start = time.monotonic()
+            built = call.build(device, threads)
+            print(f"built in {time.monotonic() - start:.1f} s" if built else "another process has built it")
         except Exception as error:
             record_failure(call.artifact, *explain(error))
             traceback.print_exc()

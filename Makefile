@@ -1,0 +1,36 @@
+# Every target sets up what it needs.
+BIN := .venv/bin
+READY := .venv/.ready
+export OCVQA_HOME ?= $(CURDIR)/ocvqa-runs
+
+.PHONY: quick test lint export lab docs setup
+
+quick: $(READY)  ## dense DINOv2 against slots on one world, ending in a report
+	$(BIN)/ocvqa run quick
+
+test: lint  ## every check, every notebook's tests and tests/
+	$(BIN)/pytest -q -n 2 --dist loadgroup
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python tools/export.py --check
+
+export: $(READY)  ## after editing a notebook
+	$(BIN)/ruff format --quiet .
+	$(BIN)/nbdev-clean
+	$(BIN)/python tools/export.py
+
+lab: $(READY)  ## the tour and its explorer, in JupyterLab
+	$(BIN)/jupyter lab nbs/guide/tour.ipynb --ServerApp.root_dir=. $(LAB)
+
+docs: $(READY)  ## the site, in _docs/
+	bash tools/docs.sh
+
+setup: $(READY)
+
+$(READY): settings.ini setup.py tools/setup.sh
+	bash tools/setup.sh
+	touch $@
