@@ -1,0 +1,25 @@
+"""The paper's two vision models at full size, against what transformers gives in the usual way."""
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from transformers import AutoImageProcessor, Dinov2Model, SiglipVisionModel
+
+from ocvqa.features.encoders import Encoder, EncoderConfig, encoder_shape, to_pixels
+from ocvqa.features.pretrained import Pretrained, known_models
+
+
+@pytest.mark.parametrize(("name", "stock_class"), [("dinov2", Dinov2Model), ("siglip2", SiglipVisionModel)])
+def test_builtin_encoder_matches_transformers(name, stock_class):
+    config = EncoderConfig(source=known_models()[name]["source"], final_norm=True, precision="float32")
+    picture = Image.fromarray(np.random.default_rng(0).integers(256, size=(224, 224, 3), dtype=np.uint8))
+    tokens, summary, grid = Encoder(config)(to_pixels([picture], config.size))
+    assert tokens.shape[1:] == encoder_shape(config) and grid[0] * grid[1] == tokens.shape[1]
+
+    folder = Pretrained(config.source).folder()
+    pixels = AutoImageProcessor.from_pretrained(folder)(picture, do_resize=False, return_tensors="pt")
+    with torch.no_grad():
+        stock = stock_class.from_pretrained(folder)(**pixels)
+    np.testing.assert_allclose(tokens, stock.last_hidden_state[:, -tokens.shape[1] :], rtol=2e-3, atol=2e-3)
+    np.testing.assert_allclose(summary, stock.pooler_output, rtol=2e-3, atol=2e-3)
