@@ -25,6 +25,7 @@ from ..models.fast_reader import fast_logits
 from ..models.reader import Reader, ReaderConfig, Resizer
 from .batches import Examples, Inputs, Sampler, Words, every_question
 from .loop import Optimization, Trainer, autocast, load_tensors, seed_torch, to_device
+from .muon import MuonTrainer
 
 # %% ../../nbs/training/reader.ipynb #4385417a
 @settings
@@ -34,6 +35,7 @@ class ReaderTraining:
     batch_size: Count = 128
     questions_per_image: Count = 1  # in a batch
     optimization: Optimization = Optimization()
+    muon: bool = False  # move the weight matrices by Muon, and only the rest by Adam
     save_seconds: NonNegative = 60.0  # at most this much training is lost to a kill
 
     def __post_init__(self) -> None:
@@ -77,6 +79,15 @@ def _fit_statistics(reader: Reader, train: Examples, seed: int) -> None:
     if tokens:
         images = rng.permutation(np.unique(train.images))[: max(1, 2**24 // (tokens * width))]
         reader.standardize_image.fit(train.tokens[images])
+
+
+def _hidden_matrices(reader: Reader) -> dict[Tensor, int]:
+    """Every linear map but the one to the answers. Attention's input holds three: for queries, keys and values."""
+    return {
+        weight: 3 if name.endswith("in_proj_weight") else 1
+        for name, weight in reader.named_parameters()
+        if name.endswith("weight") and weight.ndim == 2 and weight is not reader.classifier[-1].weight
+    }
 
 
 def _store_answers(out: Path, name: str, row: int, answers: np.ndarray) -> None:
@@ -155,9 +166,8 @@ def train_reader(
         logits = fast_logits(reader, train.batch(questions))
         return torch.nn.functional.cross_entropy(logits, to_device(labels[questions.ravel()], device))
 
-    trainer = Trainer(
-        out, reader, training.optimization, checkpoints[-1], seed, "reader", device, training.save_seconds
-    )
+    run = out, reader, training.optimization, checkpoints[-1], seed, "reader", device, training.save_seconds
+    trainer = MuonTrainer(_hidden_matrices(reader), *run) if training.muon else Trainer(*run)
     for row, checkpoint in enumerate(checkpoints):
         if checkpoint >= trainer.step:  # earlier ones were evaluated before the run was interrupted
             trainer.run(loss_at, until=checkpoint)
