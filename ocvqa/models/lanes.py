@@ -8,6 +8,7 @@ __all__ = ['LANES', 'maximum', 'compiled', 'spread', 'total', 'load', 'store', '
 # %% ../../nbs/models/lanes.ipynb #7dfbafa7
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
@@ -119,7 +120,7 @@ def _copy(context: Any, builder: Any, signature: Any, values: Any, lanes: Any, *
 def load(_: Any, array: Any, index: Any, count: Any) -> Any:
     """Up to `count` numbers from `array[index]` on, along its last axis, which must be contiguous."""
     signature = _lanes(array, types.UniTuple(types.intp, array.ndim), types.intp)
-    return signature, lambda *emitting: _copy(*emitting, _FLOATS(None), to_array=False)
+    return signature, partial(_copy, lanes=_FLOATS(None), to_array=False)
 
 
 @intrinsic

@@ -110,8 +110,8 @@ def _with_products(
 def _with_kernel(
     attention: nn.MultiheadAttention, text: Tensor, lengths: np.ndarray, images: Tensor, residual: Tensor
 ) -> tuple[Tensor, Tensor]:
-    def attend(queries: tuple, keys: tuple, *shape: int) -> list[Tensor]:
-        mixed, log_sums = ragged_attention(*projected, queries, keys)
+    def attend(query_spans: tuple, key_spans: tuple, *shape: int) -> list[Tensor]:
+        mixed, log_sums = ragged_attention(queries, keys, values, query_spans, key_spans)
         return [mixed.unflatten(2, shape), log_sums[:, None].unflatten(2, shape)]
 
     def merge(first: list[Tensor], second: list[Tensor]) -> Tensor:
@@ -119,7 +119,7 @@ def _with_kernel(
 
     (count, tokens, width), rows = images.shape, torch.cat([text, images.flatten(0, 1)])
     projected = torch.addmm(attention.in_proj_bias[:, None], attention.in_proj_weight, rows.T)
-    projected = projected.view(3, attention.num_heads, -1, len(rows))
+    queries, keys, values = projected.view(3, attention.num_heads, -1, len(rows))
     image_starts = len(text) + tokens * np.arange(count)
     words, once = (starts_of(lengths), lengths), (image_starts, tokens)
     each = image_starts.repeat(len(lengths) // count), tokens
