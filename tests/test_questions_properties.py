@@ -13,10 +13,10 @@ from ocvqa.questions.dataset import generate_questions, load_questions
 from ocvqa.questions.executor import answer, trace
 from ocvqa.questions.generator import Generator, QuestionConfig
 from ocvqa.questions.programs import parse_program, program_json
-from ocvqa.questions.scenes import Lexicon, SceneIndex, split_part_name
+from ocvqa.questions.scenes import Lexicon, SceneIndex
 from ocvqa.questions.templates import FAMILIES
 from ocvqa.questions.toy import toy_scenes
-from ocvqa.worlds.vocabulary import Attribute, Term, Vocabulary
+from ocvqa.worlds.vocabulary import Attribute, Term, Vocabulary, split_part_name
 from ocvqa.worlds.world import builtin_worlds, load_world
 
 SMALL = QuestionConfig(families=("zero_hop", "one_hop"), max_filters=2, phrasings=1, synonyms=False, balance="string")

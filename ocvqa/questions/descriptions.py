@@ -10,9 +10,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from .scenes import Lexicon, SceneIndex, split_part_name
+from .scenes import Lexicon, SceneIndex
 from ..worlds.images import Scene
-from ..worlds.vocabulary import NOUN, fold
+from ..worlds.vocabulary import NOUN, fold, split_part_name
 
 # %% ../../nbs/questions/descriptions.ipynb #a9f0d012
 Filter = tuple[str, str]  # an attribute and its value

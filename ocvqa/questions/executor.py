@@ -9,8 +9,8 @@ __all__ = ['IllPosed', 'answer_text', 'answer', 'trace']
 from typing import Any
 
 from .programs import Operator, Program, operators, step_types
-from .scenes import Part, SceneIndex, members, split_part_name
-from ..worlds.vocabulary import fold
+from .scenes import Part, SceneIndex, members
+from ..worlds.vocabulary import fold, split_part_name
 
 # %% ../../nbs/questions/executor.ipynb #3070702e
 class IllPosed(Exception):

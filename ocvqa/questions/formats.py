@@ -18,9 +18,9 @@ from ..core.errors import InputError
 from ..core.files import DATA, check_version, read_json, read_toml
 from .executor import answer_text
 from .programs import Program, parse_program
-from .scenes import Lexicon, lower_keys, split_part_name, spoken_part_name, whole
+from .scenes import Lexicon, lower_keys, whole
 from ..worlds.images import Scene
-from ..worlds.vocabulary import NOUN, RESERVED, Vocabulary, by_spelling, fold
+from ..worlds.vocabulary import NOUN, RESERVED, Vocabulary, by_spelling, fold, split_part_name, spoken_part_name
 
 # %% ../../nbs/questions/formats.ipynb #fbdf925b
 _SPOKEN_ORDER = {"size": -2, "color": -1, "colour": -1, "material": 1, NOUN: 2}

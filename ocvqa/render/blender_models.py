@@ -26,16 +26,9 @@ from .meshes import Paint, Piece
 from .shots import PART_SLOTS
 from ..worlds.geometry import Geometry
 from ..worlds.look import is_file
-from ..worlds.vocabulary import fold
+from ..worlds.vocabulary import split_part_name
 
-# %% ../../nbs/render/blender_models.ipynb #65e18f43
-_POSITIONS = ("front", "back", "rear", "left", "right", "mid", "center", "upper", "lower", "s")
-
-
-def _kind(part: str) -> str:
-    return " ".join(word for word in fold(part).split() if word not in _POSITIONS and not word.isdigit())
-
-
+# %% ../../nbs/render/blender_models.ipynb #eaa14e69
 @dataclasses.dataclass(frozen=True)
 class Model:
     """Centred meshes whose longest side, together, is 2. An empty material slot wears the object's look."""
@@ -108,7 +101,7 @@ def _split(thing: Any, kinds: Collection[str]) -> Iterator[tuple[str | None, Any
     mesh.transform(thing.matrix_world)
     rest = np.ones(len(mesh.polygons), bool)
     for group in thing.vertex_groups:
-        if _kind(group.name) in kinds:
+        if split_part_name(group.name)[1] in kinds:
             members = {v.index for v in mesh.vertices if any(each.group == group.index for each in v.groups)}
             inside = rest & np.array([members.issuperset(face.vertices) for face in mesh.polygons], bool)
             rest &= ~inside
@@ -169,7 +162,7 @@ def _geometry(triangles: np.ndarray, labels: np.ndarray, parts: tuple[str, ...])
 def load_model(name: str, kinds: Collection[str]) -> Model:
     """The builtin shape or file `name`, with those of its parts that are of these kinds."""
     chunks = _imported(name, kinds) if is_file(name) or name == MONKEY else _builtin(name)
-    chunks = [(part if part and _kind(part) in kinds else None, mesh) for part, mesh in chunks]
+    chunks = [(part if part and split_part_name(part)[1] in kinds else None, mesh) for part, mesh in chunks]
     parts = tuple(sorted({part for part, _ in chunks if part}))
     if len(parts) >= PART_SLOTS:
         raise InputError(f"{name}: has {len(parts)} parts, and the limit is {PART_SLOTS - 1}")

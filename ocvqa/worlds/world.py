@@ -9,6 +9,7 @@ __all__ = ['S', 'assets_of', 'World', 'builtin_worlds', 'load_world']
 import dataclasses
 import functools
 import hashlib
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -71,7 +72,7 @@ def _locate(surface: S, folder: Path, place: str) -> S:
     found: dict[str, Any] = {}
     for field, asset in assets_of(surface).items():
         if is_file(asset) or field.endswith("_map"):
-            path = (folder / Path(asset).expanduser()).absolute()
+            path = (folder / os.path.expanduser(asset)).absolute()
             if path.suffix.lower() not in _SUFFIXES[field]:
                 raise InputError(f"{place}.{field}: {asset!r} must end in one of {', '.join(_SUFFIXES[field])}")
             if not path.is_file():
@@ -220,7 +221,7 @@ def builtin_worlds() -> list[str]:
 
 def load_world(name_or_path: str | Path) -> World:
     """A builtin world by name, or anyone's from its TOML file. `render.catalog.check_assets` checks the rest."""
-    path = Path(name_or_path).expanduser()
+    path = Path(os.path.expanduser(name_or_path))
     if str(name_or_path) in builtin_worlds():
         path = DATA / "worlds" / f"{name_or_path}.toml"
     elif not path.suffix and not path.is_file():
