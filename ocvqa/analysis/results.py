@@ -81,7 +81,15 @@ def _published(cells: pd.DataFrame, path: Path) -> Results | None:
     experiment = read_experiment(PAPER.with_name("protocol.json"))
     sizes = table["world"].map({name: world["train_images"] for name, world in experiment["worlds"].items()})
     table = table.assign(seed=0, train_images=sizes, step=0, flops=np.nan, n=np.nan)
-    return Results(experiment, {"results": checked(table, SCHEMAS["results"], path)}, published=True)
+    table = checked(table, SCHEMAS["results"], path)
+    budgets = pd.DataFrame(
+        {"representation": name, "reader": reader, "tokens": row["tokens"], "width": row["width"], "steps": steps}
+        for row in experiment["steps"]
+        for name in row["representations"]
+        for reader, steps in row["steps"].items()
+    )
+    costs = checked(table[RUN].drop_duplicates().merge(budgets), SCHEMAS["costs"], path)
+    return Results(experiment, {"results": table, "costs": costs}, published=True)
 
 
 def load_results(source: str | Path) -> Results:

@@ -30,13 +30,13 @@ def _unguard(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
-def csv_bytes(table: pd.DataFrame) -> bytes:
-    """`table` as UTF-8 CSV, the same on every system."""
+def csv_bytes(table: pd.DataFrame, gap: str = "") -> bytes:
+    """`table` as UTF-8 CSV, the same on every system, with `gap` for a missing value."""
     guarded = table.rename(columns=_guard)
     for position, kind in enumerate(table.dtypes):
         if not pd.api.types.is_numeric_dtype(kind):
             guarded.isetitem(position, table.iloc[:, position].astype(object).map(_guard))
-    return guarded.to_csv(index=False, lineterminator="\n", float_format="%.12g").encode()
+    return guarded.to_csv(index=False, lineterminator="\n", float_format="%.12g", na_rep=gap).encode()
 
 # %% ../../nbs/analysis/spreadsheets.ipynb #31e4113d
 def read_cells(path: Path) -> pd.DataFrame:
