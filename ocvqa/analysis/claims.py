@@ -19,8 +19,8 @@ from scipy.special import ndtri
 from . import names
 from .grid import Grid
 from .markup import NOT_RUN, Correlation, Delta, Html, Table, Verdict, join, missing, not_run, tag
-from .statistics import Estimate, Seeds, Term, contrast, correlation
-from .summaries import points
+from .statistics import Estimate, Seeds, Term, contrast
+from .summaries import id_cood_correlation, points
 
 # %% ../../nbs/analysis/claims.ipynb #6fb04e57
 Comparison = Sequence[Term]
@@ -105,7 +105,7 @@ def _versus(first: str, second: str, readers: Sequence[str], splits: Sequence[st
 
 def _easy_minus_hard(variants: Sequence[str], test_set: str, sign: int, case: Case) -> Finding:
     return _on_average(
-        [_minus(*(case(v, split, r, test_set) for split in ("easy", "hard")), sign) for v, r in product(variants, BOTH)]
+        [_minus(case(v, "easy", r, test_set), case(v, "hard", r, test_set), sign) for v, r in product(variants, BOTH)]
     )
 
 
@@ -119,7 +119,7 @@ def _correlated(ranks: bool, case: Case) -> Finding:
     backbones = every["representation"].map(lambda name: names.parts(name)[0])
     own = every[(every["world"] == case.world) & backbones.isin([case.backbone, *names.BASELINES])]
     groups = [group for _, group in own.groupby("split") if not group["representation"].isin(names.BASELINES).all()]
-    found = [r for group in groups if not missing(r := correlation(group["id"], group["cood"], ranks=ranks))]
+    found = [r for group in groups if not missing(r := id_cood_correlation(group, ranks))]
     value, low, high, _ = _weakest(found)
     return Correlation(value, low, min(high, 1.0)), len(found), len(case.splits)
 
@@ -145,7 +145,8 @@ def _small_reader(early: bool, case: Case) -> Finding:
     for split in case.splits:
         small, large = (max(case.budgets(split, reader), default=1.0) for reader in BOTH)
         flops = large / 8 if early else min(small, large)
-        comparisons.append(_minus(*(case.at(SLOTS, split, reader, flops) for reader in BOTH), 1 if early else -1))
+        shallow, deep = (case.at(SLOTS, split, reader, flops) for reader in BOTH)
+        comparisons.append(_minus(shallow, deep) if early else _minus(deep, shallow))
     return _on_average(comparisons)
 
 # %% ../../nbs/analysis/claims.ipynb #e5a14fe9
@@ -154,7 +155,7 @@ def _by_size(reader: str, splits: Sequence[str], combine: Callable[..., Finding]
     comparisons = []
     for split in splits or case.splits:
         sizes = case.sizes(SLOTS, split, reader)
-        found = [_minus(*(case(v, split, reader, images=size) for v in (SLOTS, DENSE))) for size in sizes]
+        found = [_minus(case(SLOTS, split, reader, images=n), case(DENSE, split, reader, images=n)) for n in sizes]
         if _complete(found) and full:
             found.append(_minus(case(SLOTS, split, reader), case(DENSE, split, reader)))
         comparisons += found or [_minus({}, {})]
@@ -232,7 +233,7 @@ CLAIMS = [
     Claim(
         "4.1",
         "ID and COOD accuracy are strongly correlated",
-        "Pearson's r over a backbone's variants and the baselines, in the weakest split",
+        "Pearson's r over a backbone's variants and question-only, in the weakest split",
         partial(_correlated, False),
         0.9,
     ),
@@ -308,7 +309,7 @@ CLAIMS = [
     Claim(
         "4.3",
         "On a small budget, slots beat all others",
-        "Slots minus dense, dense + CA and k-means, all at the slots' last FLOPs; the weakest over rivals, splits and readers",
+        "Slots minus dense, dense + CA or k-means at the slots' last FLOPs; the weakest rival, split and reader",
         partial(_at_equal_flops, _RIVALS, [], True),
     ),
     Claim(
@@ -414,8 +415,14 @@ def judge(grid: Grid) -> pd.DataFrame:
 def verdict_table(grid: Grid, judged: pd.DataFrame) -> Table:
     """All verdicts at a glance."""
     cases = judged.loc[judged["claim"] == 0, ["world", "backbone"]].to_numpy()
-    rows = [[CLAIMS[n].section, CLAIMS[n].finding, *found["verdict"]] for n, found in judged.groupby("claim")]
-    return Table(["§", "Finding", *((grid.title(world), names.label(backbone)) for world, backbone in cases)], rows, 2)
+    rows = []
+    for number, found in judged.groupby("claim"):
+        said = [Verdict(row.verdict + "*" * (0 < row.ran < row.asked)) for row in found.itertuples()]
+        rows.append([CLAIMS[number].section, CLAIMS[number].finding, *said])
+    note = "* Only some of the test's comparisons were run; the sections below say how many."
+    return Table(
+        ["§", "Finding", *((grid.title(world), names.label(backbone)) for world, backbone in cases)], rows, 2, note
+    )
 
 
 def evidence(grid: Grid, judged: pd.DataFrame, section: str) -> Html:

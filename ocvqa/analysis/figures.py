@@ -19,13 +19,13 @@ from . import names
 from .grid import Grid
 from .markup import missing
 from .names import label, parts, reader_label
-from .statistics import correlation, mean
+from .statistics import mean
 from .style import add_legend, drawn, mark_not_run, palette, panels, shortened
-from .summaries import points
+from .summaries import id_cood_correlation, points
 
 # %% ../../nbs/analysis/figures.ipynb #0b165681
 _DASHES = ["-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.5, 1, 1.5))]
-_KEY = {"color": "#444444"}
+_KEY: dict[str, Any] = {"color": "#444444"}
 
 
 def _places(grid: Grid, world: str | None) -> list[tuple[str, str]]:
@@ -61,6 +61,7 @@ def _label_edges(axes: Sequence[Axes], columns: int, x: str, y: str) -> None:
 
 
 def _log_x(axes: Axes, values: pd.Series) -> None:
+    axes.set_xlim(values.min() / 1.25, values.max() * 1.25)
     axes.set_xscale("log")
     decades = np.log10(values.max() / values.min())
     axes.xaxis.set_major_locator(LogLocator(subs=(1,) if decades > 1.7 else (1, 2, 5), numticks=6))
@@ -90,9 +91,9 @@ def id_against_cood(grid: Grid, world: str | None = None) -> Figure | None:
         for row in own.sort_values("reader", ascending=False).itertuples():
             size = sizes[row.reader] * (1.4 if row.representation == "oracle" else 1)
             panel.plot(row.id, row.cood, ms=size, mec="white", mew=0.3, **looks[row.representation])
-        pearson, spearman = (correlation(own["id"], own["cood"], ranks=ranks).value for ranks in (False, True))
+        pearson, spearman = (id_cood_correlation(own, ranks).value for ranks in (False, True))
         if not missing(pearson):
-            text = f"Pearson {pearson:.2f}\nSpearman {spearman:.2f}"
+            text = f"Pearson {pearson:.2f}\nSpearman {spearman:.2f}\n(without oracle)"
             panel.text(0.04, 0.97, text, transform=panel.transAxes, va="top", fontsize=7)
     _label_edges(axes, 3, "ID accuracy (%)", "COOD accuracy (%)")
     keys = [
@@ -242,6 +243,9 @@ def step_costs(grid: Grid) -> Figure | None:
         panel.tick_params(labelleft=panel is axes[0])
     axes[0].set_yticks(range(len(shown)), [shortened(label(name)) for name in shown])
     axes[0].invert_yaxis()
-    keys = [("The paper's count", {"lw": 5}), ("With attention", {"marker": "|", "ls": "", "markersize": 7})]
+    keys: list[tuple[str, dict]] = [
+        ("The paper's count", {"lw": 5}),
+        ("With attention", {"marker": "|", "ls": "", "markersize": 7}),
+    ]
     add_legend(figure, [(text, _KEY | look) for text, look in keys])
     return figure

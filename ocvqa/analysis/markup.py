@@ -151,7 +151,7 @@ class Table:
     def _html_cell(self, position: int, cell: object) -> Html:
         value, interval = _words(cell, self.compact)
         if isinstance(cell, Verdict):
-            return tag("td", tag("span", value, class_=f"verdict {value.replace(' ', '-')}"))
+            return tag("td", tag("span", value, class_=f"verdict {value.rstrip('*').replace(' ', '-')}"))
         kind = "not-run" if missing(cell) else "label" if position < self.labels else None
         kind = f"{kind} prose" if position < self.labels and len(value) > 40 else kind
         return tag("td", value, *([" ", tag("small", interval)] if interval else []), class_=kind)

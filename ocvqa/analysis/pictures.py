@@ -120,8 +120,8 @@ def examples(grid: Grid, world: str) -> Figure | None:
         left.set_title(shortened(_origin(sample)), y=1)
         for number, asked in enumerate(sample["questions"][:3]):
             top = 0.98 - number / 3
-            right.text(0, top, textwrap.fill(asked["question"], 76, max_lines=3), va="top", in_layout=False)
-            right.text(0.86, top, textwrap.fill(str(asked["answer"]), 12), va="top", weight="bold", in_layout=False)
+            right.text(0, top, textwrap.fill(asked["question"], 72, max_lines=3), va="top", in_layout=False)
+            right.text(0.8, top, textwrap.fill(str(asked["answer"]), 12), va="top", weight="bold", in_layout=False)
         left.set_axis_off()
         right.set_axis_off()
     return figure
@@ -169,7 +169,7 @@ def _with_splits(grid: Grid, worlds: Sequence[str]) -> list[str]:
 
 
 def _height(world: dict) -> float:
-    return 1.7 + 0.095 * min(100, max(map(len, world["attributes"].values())))
+    return 1.7 + max(1.4, 0.095 * min(100, max(map(len, world["attributes"].values()))))
 
 
 @drawn
@@ -219,7 +219,7 @@ def benchmark(grid: Grid) -> Figure | None:
         return None
     world = grid.described[worlds[0]]
     figure = Figure((WIDTH, max(3.6, _height(world) - 0.7)), layout="constrained")
-    left, right = figure.subfigures(1, 2, width_ratios=[1.1, 1])
+    left, right = figure.subfigures(1, 2, width_ratios=[1.1, 1], squeeze=False)[0]
     axes = left.subplots()
     axes.set_title(f"Combinations of {shortened(grid.title(worlds[0]))}")
     add_legend(figure, _draw_split(axes, world))

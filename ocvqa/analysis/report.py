@@ -32,13 +32,18 @@ def _kernel(scratch: Path, folder: Path) -> Iterator[Any]:
     from jupyter_client.kernelspec import KernelSpecManager
     from jupyter_client.manager import KernelManager
 
+    clients = []
+
+    class Manager(KernelManager):
+        def client(self, **kwargs: Any) -> Any:  # papermill leaves a client open when the kernel is not its own
+            clients.append(super().client(**kwargs))
+            return clients[-1]
+
     launch = ["-m", "ipykernel_launcher", "-f", "{connection_file}", "--HistoryManager.enabled=False"]
     spec = {"argv": [sys.executable, *launch], "display_name": "ocvqa", "language": "python"}
     write_json(scratch / "kernels" / "ocvqa" / "kernel.json", spec)
     specs = KernelSpecManager(kernel_dirs=[str(scratch / "kernels")])
-    manager = KernelManager(
-        kernel_name="ocvqa", kernel_spec_manager=specs, connection_file=str(scratch / "kernel.json")
-    )
+    manager = Manager(kernel_name="ocvqa", kernel_spec_manager=specs, connection_file=str(scratch / "kernel.json"))
     private = {"IPYTHONDIR": str(scratch / "ipython"), "MPLBACKEND": "agg", "OPENBLAS_NUM_THREADS": "1"}
     manager.start_kernel(
         cwd=str(folder), env=os.environ | private, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
@@ -46,6 +51,8 @@ def _kernel(scratch: Path, folder: Path) -> Iterator[Any]:
     try:
         yield manager
     finally:
+        for client in clients:
+            client.stop_channels()
         manager.shutdown_kernel(now=True)
 
 

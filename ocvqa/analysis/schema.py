@@ -140,7 +140,7 @@ _FORM: dict[str, Any] = {
 
 
 def _check_form(value: Any, form: Any, place: str) -> None:
-    kind = type(form) if isinstance(form, list | dict) else form
+    kind: Any = type(form) if isinstance(form, list | dict) else form
     if not isinstance(value, kind):
         raise InputError(f"{place} is missing or of the wrong type: {value!r:.40}")
     if isinstance(form, list):

@@ -60,7 +60,7 @@ WIDTH = 7.0  # inches
 _SETTINGS: dict[Any, Any] = {
     "font.size": 8,
     "axes.titlesize": 8,
-    "figure.labelsize": 8,
+    "figure.constrained_layout.w_pad": 0.08,
     "legend.fontsize": 7,
     "xtick.labelsize": 7,
     "ytick.labelsize": 7,
@@ -159,4 +159,11 @@ def add_legend(figure: Figure, entries: Sequence[tuple[str, Mapping[str, Any]]])
     """A legend under the panels, from labels and the properties of their lines."""
     handles = [Line2D([], [], **{"markersize": 4.5, **look}) for _, look in entries]
     labels = [f" {shortened(text)}" for text, _ in entries]  # matplotlib hides a label that starts with an underscore
-    figure.legend(handles, labels, loc="outside lower center", ncols=4, columnspacing=1.2, handletextpad=0.3)
+    figure.legend(
+        handles,
+        labels,
+        loc="outside lower center",
+        ncols=5 if len(labels) == 5 else 4,
+        columnspacing=1.2,
+        handletextpad=0.3,
+    )

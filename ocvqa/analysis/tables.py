@@ -14,7 +14,7 @@ from itertools import zip_longest
 from . import names
 from .grid import Grid
 from .items import family
-from .markup import Delta, Table, missing
+from .markup import Column, Delta, Table, missing
 from .names import compose, label, parts, reader_label
 from .statistics import Estimate, difference, mean
 
@@ -42,7 +42,7 @@ def _by_place(grid: Grid, headings: list[str], rows: Iterable[Row], expected: It
         seeds = "one seed" if most == 1 else f"{most} seeds" if fewest == most else f"{fewest} to {most} seeds"
         note += f" ± gives the 95% interval; {seeds}."
     note += f" Not run: {'; '.join(absent)}." if absent else ""
-    columns = [*headings, *((grid.title(world), split) for world, split in places)]
+    columns: list[Column] = [*headings, *((grid.title(world), split) for world, split in places)]
     return Table(columns, body, len(headings), note, compact=True)
 
 
@@ -159,7 +159,7 @@ def steps(grid: Grid) -> Table | None:
     """Table 6: each reader's training steps, with representations of the same size and budget in one row."""
     costs = grid.default(grid.results["costs"]).dropna(subset=["tokens", "width", "steps"])
     costs = costs[costs["reader"].isin(grid.main_readers)]
-    budgets = defaultdict(list)
+    budgets: dict[tuple, list[str]] = defaultdict(list)
     for (tokens, width, name), runs in costs.groupby(["tokens", "width", "representation"]):
         found = {reader: sorted(set(counts.astype(int))) for reader, counts in runs.groupby("reader")["steps"]}
         cells = [" / ".join(map(str, found.get(reader, ()))) or None for reader in grid.main_readers]

@@ -1,0 +1,206 @@
+"""Whole reports, built from simulated results. No number in this file is a measurement."""
+
+import csv
+import io
+import re
+from html.parser import HTMLParser
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from ocvqa.analysis import claims
+from ocvqa.analysis.grid import Grid
+from ocvqa.analysis.items import ITEMS, family, files_of
+from ocvqa.analysis.names import SPLITS, WORLDS, parts
+from ocvqa.analysis.report import PAPER, build_report
+from ocvqa.analysis.results import load_results, merge_results, write_results
+from ocvqa.analysis.schema import RUN
+from ocvqa.core.errors import InputError
+from ocvqa.core.seeding import rng_for
+
+ODD = "=<b>R&D</b>_$\\x{|"  # a name that means something in each format that we write
+FULL, IMAGES = 4096, 40
+SKILL = {"": 66, "+ca": 60, "+kmeans7": 50, "+kmeans128": 62, "+slots": 74, "+slots+ca": 58}
+
+
+def full_grid():
+    """Every study, as rows of RUN."""
+    pair = ["dinov2", "dinosaurv2"]
+    every = ["question-only", "oracle", *family("dinov2"), *family("siglip2"), ODD]
+    studies = [
+        (WORLDS, SPLITS, every, [7], ["tf2", "tf5"], [0], [FULL]),
+        (WORLDS, SPLITS, [*pair, "siglip2", "siglipsaur2"], [7], ["tf2", "tf5"], [0], [512, 2048]),
+        (["clevrtex"], SPLITS, pair, [7], ["tf2"], [1, 2], [FULL]),
+        (["clevrtex"], SPLITS, ["dinosaurv2"], [5, 9], ["tf2", "tf5"], [0], [FULL]),
+        (["clevrtex"], SPLITS, pair, [7], ["tf10", "tf5-d256-ff1024"], [0], [FULL]),
+        (["clevrtex"], ["easy"], ["dinov2+sa", "dinov2+ca-pretrained"], [7], ["tf2"], [0], [FULL]),
+        ([ODD], ["given"], [*pair, ODD], [7], ["tf2"], [0], [FULL]),
+    ]
+    return [run for study in studies for run in product(*study)]
+
+
+def simulate_run(run, rows):
+    """Add one run. By construction slots beat dense, and less diversity raises ID and lowers COOD."""
+    name, variant = run["representation"], parts(run["representation"])[1]
+    rng = rng_for(0, "simulated", *run.values())
+    hardness = {"medium": 1, "hard": 2}.get(run["split"], 0)
+    skill = {"question-only": 40, "oracle": 92}.get(name, SKILL.get(variant, 55)) + rng.normal(0, 0.3)
+    skill = 40 + (skill - 40) * (run["train_images"] / FULL) ** 0.3 * (1 if run["reader"] == "tf2" else 1.06)
+    tokens = {"": 256, "+slots+ca": 256, "+kmeans128": 128}.get(variant, 7)
+    cost = 1e7 * (tokens + 90) * (1 if run["reader"] == "tf2" else 2.2)
+    steps = [int(mark * 346 / (tokens + 90)) for mark in [100, 400, 1600, 6400][: 3 if tokens == 7 else 4]]
+    truths = {"val": skill + 2 * hardness, "id": skill + 2 * hardness, "id-shuffled": 40}
+    truths["cood"] = 38 + (skill - 40) * (0.9 - 0.25 * hardness)
+    if run["world"] == "movic":
+        truths["cood-background"] = truths["cood"]
+    for test_set, truth in truths.items():
+        label = run | {"test_set": test_set}
+        correct = rng.binomial(400, min(truth, 99.5) / 100, IMAGES)
+        rows["images"] += [label | {"image": image, "correct": hits, "n": 400} for image, hits in enumerate(correct)]
+        for step in steps[-1:] if test_set == "id-shuffled" else steps:
+            accuracy = 35 + (correct.mean() / 4 - 35) * (step / steps[-1]) ** 0.25
+            interval = {"ci_low": accuracy - 0.8, "ci_high": min(100, accuracy + 0.8)}
+            rows["results"].append(
+                label | interval | {"step": step, "flops": step * cost, "accuracy": accuracy, "n": 400 * IMAGES}
+            )
+    for by, value in product(["family", "attribute", "combination"], ["one", ODD]):
+        rows["breakdown"].append(run | {"test_set": "cood", "by": by, "value": value, "accuracy": skill / 2, "n": 9})
+    rows["losses"] += [run | {"step": step, "loss": 90 / skill * step**-0.1} for step in steps]
+    flops = {"step_flops": cost, "step_flops_attention": 1.4 * cost, "reader_flops": steps[-1] * cost}
+    shared = {"encoder_flops": 2e13, "pretrain_flops": 1e12 * run["slots"], "seconds": 60}
+    rows["costs"].append(run | flops | shared | {"tokens": tokens, "width": 384, "steps": steps[-1]})
+    if run["slots"] and run["reader"] == "tf2" and run["train_images"] == FULL:
+        rows["slots"].append(run | {"test_set": "id", "fg_ari": 75, "mbo": 35})
+
+
+def simulate(folder, runs):
+    rows = {name: [] for name in ["results", "images", "breakdown", "losses", "costs", "slots"]}
+    for values in runs:
+        run = dict(zip(RUN, values, strict=True))
+        simulate_run(run | {"slots": run["slots"] * ("+slots" in parts(run["representation"])[1])}, rows)
+    experiment = {
+        "name": ODD,
+        "note": f"Simulated. {ODD}",
+        "default_slots": 7,
+        "worlds": {},
+        "audits": [],
+        "samples": [],
+    }
+    experiment["deviations"] = [{"setting": "budget.steps", "paper": 600_000, "ours": ODD}]
+    experiment["slot_recipes"] = {"dinosaurv2": {"slots": 7, "schedule": ODD}}
+    (folder / "samples").mkdir(parents=True)
+    mask = np.kron(rng_for(0, "mask").integers(5, size=(4, 4)), np.ones((16, 16))).astype(np.uint8)
+    Image.fromarray(mask).save(folder / "samples" / "mask.png")
+    Image.fromarray(mask * 50).save(folder / "samples" / "scene.png")
+    for world in dict.fromkeys(run[0] for run in runs):
+        published = load_results(PAPER).experiment["worlds"]
+        attributes = published.get(world, {}).get("attributes", {ODD: [ODD, "b"], "shape": ["c", "d", "e"]})
+        every = rng_for(0, "splits").permutation(list(product(*attributes.values()))).tolist()
+        fifth = len(every) // 5
+        splits = {"cood": every[-fifth:], "easy": every[:-fifth], "medium": every[: 2 * fifth], "hard": every[:fifth]}
+        experiment["worlds"][world] = {"train_images": FULL, "attributes": attributes, "splits": splits}
+        place = {"world": world, "split": next(run[1] for run in runs if run[0] == world)}
+        pictures = {
+            "image": "samples/scene.png",
+            "mask": "samples/mask.png",
+            "slots": {"dinosaurv2": "samples/mask.png"},
+        }
+        asked = [{"question": f"Is there a {ODD}? " * length, "answer": ODD} for length in (1, 6, 3)]
+        experiment["samples"] += [place | pictures | {"set": name, "questions": asked} for name in ("id", "cood")]
+        questions = {"sets": [{"set": "id", "guess_by_template": 37.0}], "templates": [{"template": ODD}]}
+        scenes = [{"set": "train", "images": FULL, "leaks": 0}]
+        experiment["audits"].append(place | {"scenes": scenes, "questions": questions, "sheet": "samples/scene.png"})
+    write_results(folder, {name: pd.DataFrame(found) for name, found in rows.items()}, experiment)
+    return folder
+
+
+class Parsed(HTMLParser):
+    """The text, links and ids of a page."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.text, self.links, self.ids = "", [], set()
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attrs):
+        self.links += [value for key, value in attrs if key in ("href", "src") and not value.startswith("data:")]
+        self.ids |= {value for key, value in attrs if key == "id"}
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    return simulate(tmp_path_factory.mktemp("simulated") / "résultats {a} 'b\"", full_grid())
+
+
+def test_a_full_grid_yields_every_item_and_names_stay_text(results, tmp_path):
+    out = tmp_path / "le {rapport} é"
+    report = build_report(results, out)
+    assert {out / name for key in ITEMS for name in files_of(key).values()} < set(report["files"])
+    pages = {path.name: Parsed(path) for path in out.glob("*.html")}
+    assert len(pages) == 6
+    for name, page in pages.items():
+        assert f"Simulated. {ODD}" in page.text and "<b>R&" not in (out / name).read_text(encoding="utf-8")
+        assert "import " not in page.text
+        for target, _, anchor in (link.partition("#") for link in page.links):
+            assert (out / target).is_file() and (not anchor or anchor in pages[target].ids)
+    assert not any("not run" in pages[name].text.lower() for name in ["index.html", "figures.html"])
+
+    table = {
+        suffix: (out / "tables" / f"table-11.{suffix}").read_text(encoding="utf-8") for suffix in ("csv", "md", "tex")
+    }
+    cells = [cell for row in csv.reader(io.StringIO(table["csv"])) for cell in row]
+    assert f"'{ODD}" in cells and not any(cell.startswith("=") for cell in cells)
+    assert len({len(re.findall(r"(?<!\\)\|", line)) for line in table["md"].splitlines()[2:]}) == 1
+    assert r"R\&D\textless{}/b\textgreater{}\_\$\textbackslash{}x\{" in table["tex"] and ODD not in table["tex"]
+
+
+def test_claims_find_what_was_simulated(results):
+    judged = claims.judge(Grid(load_results(results))).query("world == 'clevrtex' and backbone == 'dinov2'")
+    verdicts = {claims.CLAIMS[row.claim].finding: row.verdict for row in judged.itertuples()}
+    assert "not run" not in verdicts.values()
+    assert {finding for finding, verdict in verdicts.items() if verdict == "contradicted"} == {
+        "With the large reader, dense wins on easy",
+        "With the large reader, 128 centroids can match slots",
+        "With the large reader and all images, dense catches up",
+        "Beyond that, the large reader wins",
+        "The large reader narrows that gap",
+    }
+    for finding in ["On a small budget, slots beat all others", "More images help more when they are diverse"]:
+        assert verdicts[finding] == "supported"
+
+
+def test_a_bare_csv_from_a_spreadsheet_shows_gaps_as_not_run(results, tmp_path):
+    rows = load_results(results)["results"].query("world == 'clevrtex' and split == 'medium' and reader == 'tf2'")
+    rows = rows.query("representation in ['dinov2', 'dinosaurv2'] and slots in [0, 7] and seed == 0")
+    rows = rows.drop(columns=["slots", "flops_attention", "ci_low", "ci_high"]).rename(columns=str.upper)
+    rows.to_csv(tmp_path / "mine.csv", sep=";", decimal=",", encoding="utf-16", index=False)
+    report = build_report(tmp_path / "mine.csv", tmp_path, only=["table-11", "table-7"])
+    assert {path.stem for path in report["files"]} == {"index", "tables", "table-11"}
+    table = pd.read_csv(tmp_path / "tables" / "table-11.csv", na_values="not run", index_col="Model").iloc[:, 1:-1]
+    wanted = rows.query(f"REPRESENTATION == 'dinov2' and TEST_SET == 'cood' and TRAIN_IMAGES == {FULL}")["ACCURACY"]
+    assert table.count().sum() == 2 and table.loc["DINOv2", "CLEVRTex-style, medium"] == wanted.iloc[-1]
+    assert "Not run. It needs the study “backgrounds”" in Parsed(tmp_path / "tables.html").text
+
+
+def test_parts_merge_into_the_whole(tmp_path):
+    runs = list(product(["clevrtex", ODD], ["easy"], ["dinov2", "dinosaurv2"], [7], ["tf2"], [0, 1], [FULL]))
+    whole, *split = (simulate(tmp_path / str(n), part) for n, part in enumerate([runs, runs[3:], runs[:5]]))
+    merge_results(split, tmp_path / "merged")
+    for name in ["results.csv", "images.parquet", "slots.csv", "costs.csv", "breakdown.csv", "losses.csv"]:
+        assert (tmp_path / "merged" / name).read_bytes() == (whole / name).read_bytes()
+    with pytest.raises(InputError, match="never mixed"):
+        merge_results([whole, PAPER], tmp_path / "mixed")
+
+
+def test_a_broken_picture_is_named(tmp_path: Path):
+    folder = simulate(tmp_path / "results", full_grid()[:1])
+    (folder / "samples" / "scene.png").write_bytes(b"cut short")
+    with pytest.raises(InputError, match=r"scene\.png: not a readable picture"):
+        build_report(folder, tmp_path / "report", only=["overview"])
