@@ -196,6 +196,7 @@ def _about(graph: Graph, runs: Sequence[Run]) -> dict[str, Any]:
     recipes = {}
     for name, run in pretrained.items():
         model = graph.slot_model(run).arguments
+        assert run.representation.encoder
         shape = graph.dense_shape(run.representation.encoder)
         recipe = plain(model["config"]) | {"slots": experiment.slots.slots} | plain(model["training"])
         recipes[name] = dict(flatten(recipe)) | {"encoder_tokens": shape[0], "encoder_width": shape[1]}

@@ -33,7 +33,7 @@ from ..training.reader import ReaderTraining
 from ..training.slots import SlotTraining
 
 # %% ../../nbs/experiments/config.ipynb #65411613
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, pattern=r"^[^\x00-\x1f]*$")]
 Names = Annotated[tuple[Name, ...], Field(min_length=1)]
 _Images = Annotated[int, Field(ge=2, le=1_000_000)]
 
@@ -126,7 +126,7 @@ def _located(source: Any, folder: Path) -> Any:
     """`source` made absolute if it names something in `folder`, perhaps as FILE:NAME; else as it is."""
     if not isinstance(source, str) or not source or "\0" in source or len(source) > 250:
         return source
-    path = folder / Path(source).expanduser()
+    path = folder / os.path.expanduser(source)
     is_path = source.lower().endswith(".toml") or ".py:" in source or path.exists()
     return os.path.abspath(path) if is_path else source
 
@@ -167,7 +167,7 @@ def _find(source: str | Path, folder: Path) -> Path:
         return DATA / "presets" / f"{str(source).lower()}.toml"
     if not re.search(r"[./\\]", str(source)):
         raise InputError(f"{unknown('preset', source, presets())} (or give the path of a TOML file)")
-    return folder / Path(source).expanduser()
+    return folder / os.path.expanduser(source)
 
 
 def _read(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:

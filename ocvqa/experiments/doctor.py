@@ -64,5 +64,10 @@ def _outcome(name: str, check: Callable[[], str]) -> dict[str, Any]:
 def examine(home: Path) -> list[dict[str, Any]]:
     """The outcome of every check."""
     models = {model["source"]: partial(_model, model["source"]) for model in known_models().values()}
-    checks = {"blender": _blender, **models, "device": _device, "disk": partial(_disk, home)}
+    checks: dict[str, Callable[[], str]] = {
+        "blender": _blender,
+        **models,
+        "device": _device,
+        "disk": partial(_disk, home),
+    }
     return [_outcome(name, check) for name, check in checks.items()]

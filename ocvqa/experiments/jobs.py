@@ -86,9 +86,9 @@ class Job:
 
     @cached_property
     def inputs(self) -> list["Job"]:
-        found: list[Job] = []
-        _map_leaves(lambda leaf: isinstance(leaf, Job) and found.append(leaf), self.arguments)
-        return found
+        leaves: list[Any] = []
+        _map_leaves(leaves.append, self.arguments)
+        return [leaf for leaf in leaves if isinstance(leaf, Job)]
 
     @property
     def needs(self) -> list["Job"]:

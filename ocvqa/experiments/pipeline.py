@@ -49,7 +49,7 @@ def _prepare(jobs: list[Job]) -> None:
         if getattr(config, "kind", "backbone") == "backbone":
             Pretrained(config.source, config.revision).folder()
     modules = ["torch._dynamo"] if any(job.uses_device for job in jobs) else []  # every optimizer imports it
-    for module in modules + ["transformers.modeling_utils"] * bool(configs):
+    for module in modules + ["transformers.modeling_utils", "transformers.processing_utils"] * bool(configs):
         importlib.import_module(module)
 
 # %% ../../nbs/experiments/pipeline.ipynb #ed9ab5be
