@@ -24,9 +24,9 @@ from ..worlds.world import World
 @settings
 class RenderConfig:
     size: Annotated[int, Field(ge=16, le=4096)] = 224
-    samples: Count = 512
-    bounces: Annotated[int, Field(ge=1, le=64)] = 8
-    denoise: bool = False  # with Open Image Denoise
+    samples: Count = 3
+    bounces: Annotated[int, Field(ge=1, le=64)] = 2
+    denoise: bool = True  # with Open Image Denoise
 
 # %% ../../nbs/render/shots.ipynb #66df9d7e
 Vector = tuple[float, float, float]
