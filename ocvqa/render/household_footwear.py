@@ -119,5 +119,5 @@ def flip_flop() -> list[Piece]:
         *with_mirrors([thong]),
     ]
 
-# %% ../../nbs/render/household_footwear.ipynb #d7ce7da1
+# %% ../../nbs/render/household_footwear.ipynb #4f2028e4
 SHAPES: dict[str, Shape] = {shape.__name__: shape for shape in (athletic_shoe, boot, sandal, flip_flop, ballet_flat)}

@@ -1,0 +1,71 @@
+"""The smoke preset through the command line, and a grid of every representation and study on top of it."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from commands import ROOT, ocvqa, ocvqa_json, records
+
+from ocvqa.core.files import DATA, read_toml
+
+pytestmark = pytest.mark.xdist_group("smoke")
+
+
+def test_smoke_covers_every_kind_of_data(smoke):
+    results = pd.read_csv(smoke["results"])
+    worlds = {"clevrtex", "superclevr", "movic", "toys", "toy-photos"}
+    for test_set in ("id", "cood", "id-shuffled"):
+        rows = results[results["test_set"] == test_set]
+        assert set(rows["world"]) == worlds
+        assert (rows.groupby("world")["representation"].nunique() == 4).all()
+    assert "movic" in set(results.loc[results["test_set"] == "cood-background", "world"])
+    assert results["accuracy"].between(0, 100).all()
+    slots = pd.read_csv(Path(smoke["results"]).with_name("slots.csv"))
+    assert set(slots["world"]) == worlds and slots[["fg_ari", "mbo"]].notna().all(axis=None)
+    assert "accuracies mean nothing" in Path(smoke["report"]).read_text()
+
+
+def test_second_call_makes_nothing(smoke, home):
+    before, report = records(home), Path(smoke["report"]).stat().st_mtime_ns
+    assert ocvqa_json("run", "smoke", "--home", home) == smoke
+    assert records(home) == before and Path(smoke["report"]).stat().st_mtime_ns == report
+    [state] = [row for row in ocvqa_json("status", "--home", home) if row["experiment"] == "smoke"]
+    assert state["done"] > 100 and state["running"] == state["failed"] == state["waiting"] == 0
+
+
+def test_a_leak_in_stored_scenes_stops_the_run(smoke, home, tmp_path):
+    copy = Path(shutil.copytree(home, tmp_path / "home"))
+    run = json.loads((copy / "experiments/smoke/manifest.json").read_text())["runs"][0]
+    train, cood = (copy / "artifacts" / run["artifacts"]["images"][name][0] for name in ("train", "cood"))
+    stored = json.loads((train / "scenes.json").read_text())
+    stored["scenes"][2]["objects"][0] = json.loads((cood / "scenes.json").read_text())["scenes"][0]["objects"][0]
+    (train / "scenes.json").write_text(json.dumps(stored))
+    assert "scenes.json" in ocvqa("verify", "--home", copy, code=1).stdout
+
+    record = json.loads((train / "artifact.json").read_text())  # hide the edit, to reach the check for leaks
+    record["files"]["scenes.json"]["bytes"] = (train / "scenes.json").stat().st_size
+    (train / "artifact.json").write_text(json.dumps(record))
+    assert "is held out for the COOD test" in ocvqa("run", "smoke", "--home", copy, code=2).stderr
+
+
+def test_clean_removes_only_what_is_unused(smoke, home, tmp_path):
+    copy = Path(shutil.copytree(home, tmp_path / "home"))
+    stray = Path(shutil.copytree(next(copy.glob("artifacts/audit/*")), copy / "artifacts/audit/0123"))
+    assert ocvqa_json("clean", "--home", copy)["unused"] == [str(stray)] and stray.exists()
+    assert ocvqa_json("clean", "--yes", "--home", copy)["removed"] and not stray.exists()
+    assert ocvqa_json("verify", "--home", copy) == {"artifacts": len(records(home)), "faults": []}
+
+
+def test_a_grid_of_every_study_yields_every_table_and_figure(smoke, home):
+    paper, grid = read_toml(DATA / "presets/paper.toml"), ROOT / "tests/grid.toml"
+    assert read_toml(grid)["studies"].keys() >= paper["studies"].keys()
+    paths = ocvqa_json("run", grid, "--home", home)
+    results, report = pd.read_csv(paths["results"]), Path(paths["report"]).parent
+    assert set(results["representation"]) == {*paper["representations"], "dinov2+ca-pretrained", "dinov2+sa"}
+    assert set(results["reader"]) == {"tf2", *paper["studies"]["readers"]["readers"]}
+    for kind, count, suffixes in [("table", 14, ["csv", "md", "tex"]), ("figure", 17, ["pdf", "png"])]:
+        for number in range(1, count + 1):
+            for suffix in suffixes:
+                assert next(report.rglob(f"{kind}-{number}.{suffix}")).stat().st_size

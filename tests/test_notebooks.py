@@ -1,0 +1,51 @@
+"""Run every notebook's cells, and so its assertions. test_reports.py runs the report notebooks."""
+
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import pytest
+from commands import TINY
+
+NBS = Path(__file__).parents[1] / "nbs"
+TUTORIALS = [NBS / "guide/tour.ipynb", NBS / "guide/encoders.ipynb"]
+SMALL = {"train_scenes": 4, "test_scenes": 2, "side": 56}  # for the gallery, the one other notebook with parameters
+NOTEBOOKS = sorted({*NBS.glob("*.ipynb"), *NBS.glob("[a-z]*/*.ipynb")} - {*TUTORIALS, *NBS.glob("reports/*")})
+assert NOTEBOOKS and TUTORIALS
+
+# Each notebook gets a fresh process, forked from one that has imported the slow libraries and computed nothing.
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(["torch._dynamo", "pandas", "scipy.stats", "hypothesis", "pytest", "execnb.shell"])
+
+
+def run_cells(path, parameters, environment):
+    from execnb.nbio import read_nb
+    from execnb.shell import CaptureShell
+
+    os.chdir(path.parent)
+    os.environ.update(environment)
+    shell = CaptureShell(path)
+    for number, cell in enumerate(read_nb(path).cells):
+        if cell.cell_type == "code" and "#| eval: false" not in cell.source:
+            shell.run(cell.source)
+            if shell.exc:
+                raise AssertionError(f"cell {number}:\n{cell.source}") from shell.exc
+            if "parameters" in cell.metadata.get("tags", ()):
+                shell.user_ns.update(parameters)
+
+
+def run_notebook(path, parameters, **environment):
+    with ProcessPoolExecutor(1, PROCESSES) as pool:
+        pool.submit(run_cells, path, parameters, environment).result()
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: str(path.relative_to(NBS)))
+def test_notebook(path):
+    run_notebook(path, SMALL)
+
+
+@pytest.mark.xdist_group("smoke")
+@pytest.mark.parametrize("path", TUTORIALS, ids=lambda path: path.name)
+def test_tutorial(path, home):
+    run_notebook(path, {"experiment": str(TINY)}, OCVQA_HOME=str(home))

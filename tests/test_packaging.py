@@ -1,0 +1,40 @@
+"""The package works away from the checkout."""
+
+import shutil
+import subprocess
+import sys
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+from commands import ROOT, ocvqa_json
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """Built by way of the source distribution, from a copy so that nothing is left in the checkout."""
+    folder = tmp_path_factory.mktemp("build")
+    shutil.copytree(ROOT, folder / "source", ignore=shutil.ignore_patterns(".*", "_[dp]*", "ocvqa-runs", "*.egg-info"))
+    command = [sys.executable, "-m", "build", "--outdir", folder, folder / "source"]
+    subprocess.run(command, check=True, capture_output=True)
+    return next(folder.glob("*.whl"))
+
+
+def test_the_wheel_ships_the_data_and_the_report_notebooks(wheel):
+    shipped = set(zipfile.ZipFile(wheel).namelist())
+    for folder, inside in [("data", "ocvqa/data"), ("nbs/reports", "ocvqa/reports"), ("ocvqa", "ocvqa")]:
+        files = [path.relative_to(ROOT / folder) for path in (ROOT / folder).rglob("*") if path.is_file()]
+        wanted = {f"{inside}/{path}" for path in files if not any(part.startswith((".", "__p")) for part in path.parts)}
+        assert wanted and not wanted - shipped
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_smoke_from_an_installed_copy(source, wheel, tmp_path):
+    venv.create(tmp_path / "venv", with_pip=True)
+    requirement = wheel if source == "wheel" else f"git+{ROOT.as_uri()}"
+    subprocess.run([tmp_path / "venv/bin/pip", "install", "--quiet", requirement], check=True)
+    paths = ocvqa_json("run", "smoke", "--home", "runs", command=tmp_path / "venv/bin/ocvqa", cwd=tmp_path)
+    assert "accuracies mean nothing" in Path(paths["report"]).read_text()
+    shutil.rmtree(tmp_path / "venv")
