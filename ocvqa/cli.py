@@ -44,7 +44,8 @@ def _run(args: Namespace) -> _Output:
 
     pipeline = _pipeline(args)
     paths = pipeline.run(default_home(args.home), args.workers, args.device)
-    table = tabulate(summary(paths["results"]).fillna("").head(40), "keys", showindex=False, floatfmt=".1f")
+    rows = summary(paths["results"])
+    table = tabulate(rows, "keys", showindex=False, floatfmt=".1f") if len(rows) <= 60 else f"{len(rows)} runs."
     lines = [table, pipeline.experiment.note, f"Results: {paths['results']}\nReport:  {paths['report']}"]
     return _Output(paths, "\n\n".join(filter(None, lines)))
 

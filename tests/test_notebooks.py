@@ -5,6 +5,7 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import nbformat
 import pytest
 from commands import TINY
 
@@ -16,17 +17,18 @@ assert NOTEBOOKS and TUTORIALS
 
 # Each notebook gets a fresh process, forked from one that has imported the slow libraries and computed nothing.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["torch._dynamo", "pandas", "scipy.stats", "hypothesis", "pytest", "execnb.shell"])
+PROCESSES.set_forkserver_preload(
+    ["torch._dynamo", "pandas", "scipy.stats", "hypothesis", "pytest", "nbformat", "execnb.shell"]
+)
 
 
 def run_cells(path, parameters, environment):
-    from execnb.nbio import read_nb
     from execnb.shell import CaptureShell
 
     os.chdir(path.parent)
     os.environ.update(environment)
     shell = CaptureShell(path)
-    for number, cell in enumerate(read_nb(path).cells):
+    for number, cell in enumerate(nbformat.read(path, 4).cells):
         if cell.cell_type == "code" and "#| eval: false" not in cell.source:
             shell.run(cell.source)
             if shell.exc:

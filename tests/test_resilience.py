@@ -70,8 +70,11 @@ def test_killed_and_restarted(plain, tmp_path):
     assert ocvqa_json("verify", "--home", tmp_path)["faults"] == []
 
 
-def test_a_cluster_job_is_preempted_and_requeued(plain, tmp_path):
+@pytest.mark.parametrize("executor", ["local", pytest.param("slurm", marks=pytest.mark.long)])
+def test_a_cluster_job_is_preempted_and_requeued(executor, plain, tmp_path):
     args, reference = plain
+    if executor == "slurm" and "ClusterName=loopback" not in Path(os.environ.get("SLURM_CONF", os.devnull)).read_text():
+        pytest.skip("runs under tools/slurm_loopback.sh")
     if TINY in args:  # each cluster job starts Python anew, so the short test submits only the last few
         shutil.copytree(reference, tmp_path, dirs_exist_ok=True)
         for artifact in stored(tmp_path):
@@ -79,7 +82,7 @@ def test_a_cluster_job_is_preempted_and_requeued(plain, tmp_path):
                 artifact.remove()
         shutil.rmtree(tmp_path / "experiments")
     threads = json.loads(next(iter(records(reference))).read_text())["threads"]
-    cluster = ["executor=local", "max_jobs=2", f"resources.cpu.cpus={threads}", f"resources.gpu.cpus={threads}"]
+    cluster = [f"executor={executor}", "max_jobs=2", f"resources.cpu.cpus={threads}", f"resources.gpu.cpus={threads}"]
     process = start([*args, *(word for each in cluster for word in ("--set", f"cluster.{each}"))], tmp_path)
 
     partial = wait_for(lambda: next(tmp_path.glob("artifacts/slot-model/*.partial"), None))

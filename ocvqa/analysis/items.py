@@ -61,7 +61,7 @@ _FIGURES = [
         worlds=("superclevr",),
         representations=("question-only", *family("dinov2")),
     ),
-    Item("COOD accuracy by sample size, MOVi-C-style, easy", "sample-size", ("movic",), splits=("easy",)),
+    Item("COOD accuracy by sample size, MOVi-C-style, easy", "sample-size", ("movic",), (), _DINO + _SIGLIP, ("easy",)),
     Item("COOD accuracy by sample size and diversity, MOVi-C-style", "sample-size", ("movic",), representations=_DINO),
     *(_data("Scenes and questions, {}-style", world) for world in WORLDS),
     Item("FLOPs of one step of the reader", worlds=("clevrtex",), splits=("easy",)),

@@ -22,4 +22,5 @@ def summary(source: str | Path) -> pd.DataFrame:
     varies["train_images"] = last.groupby("world")["train_images"].nunique().max() > 1
     keys = [column for column in RUN if column != "seed" and varies.get(column, True)]
     table = last.pivot_table("accuracy", keys, "test_set").reindex(columns=["id", "cood"]).rename_axis(columns=None)
-    return table.assign(gap=table["id"] - table["cood"]).reset_index()
+    table = table.assign(gap=table["id"] - table["cood"]).reset_index()
+    return table.replace({"slots": {0: None}})

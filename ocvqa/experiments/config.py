@@ -226,6 +226,7 @@ def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 
 # %% ../../nbs/experiments/config.ipynb #cc33946d
 _NOT_PROTOCOL = ("name", "note", "studies", "only", "encoders", "cluster", "threads", "datasets", "slot_training_for")
+_OF_NO_EFFECT = ("data.shard", "training.save_seconds")
 
 
 def describe(experiment: Experiment) -> dict[str, Any]:
@@ -250,5 +251,5 @@ def deviations(experiment: Experiment, slot_encoders: Sequence[str] = ()) -> lis
         return dict(flatten(table))
 
     theirs, ours = protocol(paper), protocol(experiment)
-    changed = [key for key in ours if ours[key] != theirs.get(key) and key != "data.shard"]
+    changed = [key for key in ours if ours[key] != theirs.get(key) and key not in _OF_NO_EFFECT]
     return [{"setting": key, "paper": theirs.get(key), "ours": ours[key]} for key in changed]

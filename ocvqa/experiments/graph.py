@@ -213,7 +213,9 @@ class Graph:
         dataset, plan, training = run.dataset, self.reader_plan(run), self.experiment.training
         arguments = {
             "config": plan.config,
-            "training": training,
+            "training": Keyed(
+                training, {key: value for key, value in plain(training).items() if key != "save_seconds"}
+            ),
             "resizer": plan.resizer,
             "questions": dataset.questions,
             "tokens": {name: shards for name in dataset.images if (shards := self.tokens(run, name))},

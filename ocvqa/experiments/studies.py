@@ -66,7 +66,8 @@ def _runs(experiment: Experiment, study: Study, datasets: Sequence[Dataset]) -> 
 def _shows(item: Item, study: str, run: Run) -> bool:
     filters = (item.worlds, item.splits, item.readers, item.representations)
     names = (run.dataset.world, run.dataset.split, run.reader, run.representation.name)
-    return item.study == study and all(map(_allows, filters, names))
+    is_baseline = study == "main" and names[-1] == "question-only" and names[-1] in item.representations
+    return (item.study == study or is_baseline) and all(map(_allows, filters, names))
 
 
 def _selected(experiment: Experiment, study: str, run: Run) -> bool:
