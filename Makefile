@@ -9,7 +9,7 @@ quick: $(READY)  ## dense DINOv2 against slots on one world, ending in a report
 	$(BIN)/ocvqa run quick
 
 test: lint  ## every check, every notebook's tests and tests/
-	$(BIN)/pytest -q -n 2 --dist loadgroup
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadgroup
 
 lint: $(READY)
 	$(BIN)/ruff check .

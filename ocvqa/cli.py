@@ -74,8 +74,8 @@ def _report(args: Namespace) -> _Output:
     sources = [find_results(source, home) for source in args.results]
     out = Path(args.out or home / "reports" / "+".join(Path(source).stem for source in args.results)[:100]).absolute()
     if len(sources) > 1:
-        merge_results(sources, out / "results")
-    report = build_report(sources[0] if len(sources) == 1 else out / "results", out, args.only or None)
+        merge_results(sources, out / "merged")
+    report = build_report(sources[0] if len(sources) == 1 else out / "merged", out, args.only or None)
     return _Output(report, f"Report: {report['report']}")
 
 # %% ../nbs/cli.ipynb #08e09ed2
@@ -136,11 +136,11 @@ def _verify(args: Namespace) -> _Output:
     from ocvqa.experiments.home import verify
 
     found = verify(default_home(args.home), args.remove)
-    remedy = "They were removed; the next run makes them anew." if args.remove else "--remove deletes the damaged ones."
-    closing = (
-        f"{found['artifacts']:,} artifacts checked, {len(found['faults'])} faults. {remedy * bool(found['faults'])}"
-    )
-    return _Output(found, "\n".join([*found["faults"], closing.strip()]), int(bool(found["faults"])))
+    lines = [*found["faults"], f"{found['artifacts']:,} artifacts checked, {len(found['faults'])} faults."]
+    if found["faults"]:
+        what = f"the damaged artifacts and the {found['dependants']} made from them, which the next run makes anew."
+        lines.append(f"Removed {what}" if args.remove else f"Restore the files, or let --remove delete {what}")
+    return _Output(found, "\n".join(lines), int(bool(found["faults"])))
 
 
 def _clean(args: Namespace) -> _Output:
@@ -215,7 +215,7 @@ def _parser() -> ArgumentParser:
     command(_doctor, "check Blender, models, device and disk")
     command(_status, "show which jobs are done, running and failed")
     command(_verify, "check stored files against their checksums")(
-        "--remove", action="store_true", help="delete what is damaged"
+        "--remove", action="store_true", help="delete what is damaged, and all that was made from it"
     )
     command(_clean, "remove what no experiment uses, after showing it")("--yes", action="store_true", help="do not ask")
     return parser

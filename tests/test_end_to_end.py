@@ -55,7 +55,7 @@ def test_clean_removes_only_what_is_unused(smoke, home, tmp_path):
     stray = Path(shutil.copytree(next(copy.glob("artifacts/audit/*")), copy / "artifacts/audit/0123"))
     assert ocvqa_json("clean", "--home", copy)["unused"] == [str(stray)] and stray.exists()
     assert ocvqa_json("clean", "--yes", "--home", copy)["removed"] and not stray.exists()
-    assert ocvqa_json("verify", "--home", copy) == {"artifacts": len(records(home)), "faults": []}
+    assert ocvqa_json("verify", "--home", copy) == {"artifacts": len(records(home)), "faults": [], "dependants": 0}
 
 
 def test_a_grid_of_every_study_yields_every_table_and_figure(smoke, home):

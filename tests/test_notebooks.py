@@ -8,6 +8,7 @@ from pathlib import Path
 import nbformat
 import pytest
 from commands import TINY
+from IPython import InteractiveShell
 
 NBS = Path(__file__).parents[1] / "nbs"
 TUTORIALS = [NBS / "guide/tour.ipynb", NBS / "guide/encoders.ipynb"]
@@ -18,21 +19,19 @@ assert NOTEBOOKS and TUTORIALS
 # Each notebook gets a fresh process, forked from one that has imported the slow libraries and computed nothing.
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
-    ["torch._dynamo", "pandas", "scipy.stats", "hypothesis", "pytest", "nbformat", "execnb.shell"]
+    ["torch._dynamo", "pandas", "scipy.stats", "hypothesis", "pytest", "nbformat", "IPython"]
 )
 
 
 def run_cells(path, parameters, environment):
-    from execnb.shell import CaptureShell
-
     os.chdir(path.parent)
-    os.environ.update(environment)
-    shell = CaptureShell(path)
+    os.environ.update(environment, MPLBACKEND="agg")
+    shell = InteractiveShell.instance()
     for number, cell in enumerate(nbformat.read(path, 4).cells):
         if cell.cell_type == "code" and "#| eval: false" not in cell.source:
-            shell.run(cell.source)
-            if shell.exc:
-                raise AssertionError(f"cell {number}:\n{cell.source}") from shell.exc
+            outcome = shell.run_cell(cell.source)
+            if error := outcome.error_before_exec or outcome.error_in_exec:
+                raise AssertionError(f"cell {number}:\n{cell.source}") from error
             if "parameters" in cell.metadata.get("tags", ()):
                 shell.user_ns.update(parameters)
 

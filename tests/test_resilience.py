@@ -1,7 +1,6 @@
 """Runs that are killed, pre-empted, doubled or faulty. With --long, the same on the whole of `smoke`."""
 
 import contextlib
-import json
 import os
 import random
 import shutil
@@ -17,7 +16,8 @@ from commands import OCVQA, TINY, ocvqa, ocvqa_json, records
 from ocvqa.core.store import stored
 
 pytestmark = pytest.mark.xdist_group("resilience")
-OFTEN = ["--set", "training.save_seconds=0"]  # or runs this short would never resume from a checkpoint
+# Runs this short resume from a checkpoint only if they save at every step.
+OFTEN = ["--set", "training.save_seconds=0", "--set", "threads=1"]
 SIZES = [pytest.param([TINY, *OFTEN], id="tiny"), pytest.param(["smoke", *OFTEN], id="smoke", marks=pytest.mark.long)]
 
 
@@ -81,8 +81,8 @@ def test_a_cluster_job_is_preempted_and_requeued(executor, plain, tmp_path):
             if artifact.name.startswith(("results/", "slot-")):
                 artifact.remove()
         shutil.rmtree(tmp_path / "experiments")
-    threads = json.loads(next(iter(records(reference))).read_text())["threads"]
-    cluster = [f"executor={executor}", "max_jobs=2", f"resources.cpu.cpus={threads}", f"resources.gpu.cpus={threads}"]
+    cluster = [f"executor={executor}", "max_jobs=2", "resources.cpu.cpus=1"]
+    args = [*args, "--device", "cpu"]
     process = start([*args, *(word for each in cluster for word in ("--set", f"cluster.{each}"))], tmp_path)
 
     partial = wait_for(lambda: next(tmp_path.glob("artifacts/slot-model/*.partial"), None))
@@ -111,3 +111,5 @@ def test_a_failed_job_is_named_and_the_others_go_on(tmp_path):
     [failed] = state["jobs"]
     assert state["failed"] == 1 and failed["log"] in message and "Traceback" in Path(failed["log"]).read_text()
     assert len(list(tmp_path.glob("artifacts/reader/*/artifact.json"))) == 1
+    assert "oracle" in results_of(tmp_path)["results"] and "dinosaurv2" not in results_of(tmp_path)["results"]
+    assert "1 of 2 runs failed" in next(tmp_path.glob("experiments/*/report/index.html")).read_text()

@@ -42,7 +42,7 @@ def _weakest(effects: Sequence[Estimate]) -> Estimate:
         return Estimate()
     value, low, high, seeds = pd.DataFrame(effects).to_numpy().T
     widened = value + (high - value) * ndtri(1 - 0.025 / len(effects)) / ndtri(0.975)
-    return Estimate(value.min(), low.min(), widened.min(), int(seeds.min()))
+    return Estimate(value.min(), low.min(), pd.Series(widened).min(), int(seeds.min()))
 
 
 def _always(comparisons: Sequence[Comparison]) -> Finding:

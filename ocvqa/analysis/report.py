@@ -21,7 +21,7 @@ from .markup import Html, tag
 from .results import PAPER, load_results
 from .schema import SCHEMAS
 from ..core.errors import InputError, OcvqaError
-from ..core.files import REPORTS, write_atomically, write_json
+from ..core.files import REPORTS, read_json, write_atomically, write_json
 from ..core.progress import track
 
 _all_ = ["ITEMS", "PAPER"]
@@ -107,16 +107,24 @@ def _html(notebook: Any, page: str, pages: Sequence[str], experiment: dict[str, 
     return f"<!DOCTYPE html>\n{tag('html', head, content, lang='en').source}\n"
 
 # %% ../../nbs/analysis/report.ipynb #4dc12dcb
-def _publish(made: Path, out: Path) -> list[Path]:
+_WRITTEN = ".ocvqa-report.json"
+
+
+def _publish(made: Path, out: Path, whole: bool) -> list[Path]:
     pages = [f"{_stem(page)}.{suffix}" for page in PAGES for suffix in ("html", "ipynb")]
-    files = []
-    for name in [*pages, *(name for key in ITEMS for name in files_of(key).values())]:
-        if (made / name).exists():
-            write_atomically(out / name, (made / name).read_bytes())
-            files.append(out / name)
-        else:
-            (out / name).unlink(missing_ok=True)
-    return files
+    possible = [*pages, *(name for key in ITEMS for name in files_of(key).values())]
+    fresh = [name for name in possible if (made / name).exists()]
+    listed = read_json(out / _WRITTEN)["files"] if (out / _WRITTEN).exists() else []
+    earlier = [name for name in possible if name in listed and (out / name).exists()]
+    for name in fresh:
+        if name not in earlier and (out / name).exists():
+            raise InputError(f"{out / name}: exists, and is not from an earlier report; choose another folder")
+    write_json(out / _WRITTEN, {"version": 1, "files": sorted({*earlier, *fresh})})
+    for name in fresh:
+        write_atomically(out / name, (made / name).read_bytes())
+    for name in set(earlier) - set(fresh) if whole else ():
+        (out / name).unlink()
+    return [out / name for name in fresh]
 
 
 def build_report(results: str | Path, out: str | Path, only: Sequence[str] | None = None) -> dict[str, Any]:
@@ -144,5 +152,5 @@ def build_report(results: str | Path, out: str | Path, only: Sequence[str] | Non
             notebook = _execute(page, parameters, Path(scratch), made)
             nbformat.write(notebook, made / f"{_stem(page)}.ipynb")
             write_atomically(made / f"{_stem(page)}.html", _html(notebook, page, pages, loaded.experiment).encode())
-        files = _publish(made, out)
+        files = _publish(made, out, whole=not only)
     return {"report": out / "index.html", "files": files}

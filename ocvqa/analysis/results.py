@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['PAPER', 'write_results', 'Results', 'load_results', 'merge_results']
 
-# %% ../../nbs/analysis/results.ipynb #71c9c3dd
+# %% ../../nbs/analysis/results.ipynb #c591ac12
 import hashlib
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -106,8 +107,23 @@ def load_results(source: str | Path) -> Results:
     return Results({"name": path.stem, **experiment}, {"results": table}, folder)
 
 # %% ../../nbs/analysis/results.ipynb #059e043e
+_AXES = ("worlds", "splits", "representations", "readers", "seeds")  # what was run, rather than how
+
+
 def _settings(part: Results) -> dict[str, Any]:
-    return {row["setting"]: row["ours"] for row in part.experiment.get("deviations", [])}
+    return {row["setting"]: row["ours"] for row in part.experiment.get("deviations", []) if row["setting"] not in _AXES}
+
+
+def _check_comparable(parts: Sequence[Results], names: Sequence[str]) -> None:
+    """Runs on one world are compared with each other, so they must share a protocol."""
+    described = [(part, name) for part, name in zip(parts, names, strict=True) if "deviations" in part.experiment]
+    for (one, first), (other, second) in itertools.combinations(described, 2):
+        ours, theirs = _settings(one), _settings(other)
+        shared = set(one["results"]["world"]) & set(other["results"]["world"])
+        for key in sorted(ours | theirs) if shared else ():
+            unused = key.startswith("slot_training_for") and not (key in ours and key in theirs)
+            if ours.get(key) != theirs.get(key) and not unused:
+                raise InputError(f"{first} and {second} both ran {min(shared)} but differ in {key}; report them apart")
 
 
 def _owners(parts: Sequence[Results], names: Sequence[str]) -> tuple[dict[tuple, int], int]:
@@ -123,13 +139,13 @@ def _owners(parts: Sequence[Results], names: Sequence[str]) -> tuple[dict[tuple,
             described = all("deviations" in other.experiment for other in (part, parts[owner]))
             if scores.items() > kept.items():  # the same run, evaluated on more test sets
                 first[run] = number, scores
-            elif described and _settings(part) == _settings(parts[owner]) and scores.keys() <= kept.keys():
+            elif described and scores.keys() <= kept.keys():
                 repeats += 1
             else:
                 which = ", ".join(f"{column} {value}" for column, value in zip(RUN, run, strict=True))
                 raise InputError(
                     f"{names[owner]} and {names[number]} give different results for one run ({which}), "
-                    "and were not made in the same way; remove that run from one of them"
+                    "and do not say how they were made; remove that run from one of them"
                 )
     return {run: owner for run, (owner, _) in first.items()}, repeats
 
@@ -161,6 +177,7 @@ def _merge_deviations(parts: Sequence[Results]) -> tuple[list[dict], list[str]]:
     """All deviations from the paper, and the settings in which the parts differ."""
     described = [part for part in parts if "deviations" in part.experiment]
     rows = {row["setting"]: dict(row) for part in described for row in part.experiment["deviations"]}
+    rows = {setting: row for setting, row in rows.items() if setting not in _AXES}
     differing = []
     for setting, row in rows.items():
         values = [_settings(part).get(setting, row["paper"]) for part in described]
@@ -206,7 +223,11 @@ def merge_results(folders: Sequence[str | Path], out: str | Path) -> None:
             raise InputError(f"{folder}: the paper's numbers are never mixed with ours; reports show them side by side")
         shared = {key: value for key, value in part.experiment.items() if key in ("default_slots", "worlds")}
         _agree(merged, shared, f"{folder}: ")
-    owners, repeats = _owners(parts, [str(folder) for folder in folders])
+    if any(part.folder and part.folder.resolve() == Path(out).resolve() for part in parts):
+        raise InputError(f"{out}: is one of the parts, and would be overwritten; choose another folder")
+    names = [str(folder) for folder in folders]
+    _check_comparable(parts, names)
+    owners, repeats = _owners(parts, names)
     tables = {name: _merge_table(name, parts, owners) for name in SCHEMAS}
     deviations, differing = _merge_deviations(parts)
     described = [part.experiment for part in parts]

@@ -49,18 +49,30 @@ def read_record(folder: Path) -> dict[str, Any]:
     check_version(record.get("version") if isinstance(record, dict) else None, FORMAT, folder / RECORD)
     return record
 
-# %% ../../nbs/core/store.ipynb #1058995c
-def _seal(folder: Path, provenance: dict[str, Any]) -> None:
+# %% ../../nbs/core/store.ipynb #49bbd2d2
+def _begin(folder: Path, provenance: dict[str, Any]) -> dict[str, Any]:
+    """Start the record in `folder`. An earlier attempt counts for the time up to the last file that it wrote."""
+    seconds = 0.0
+    if (folder / RECORD).exists():
+        if (earlier := read_record(folder)).get("made") or "files" in earlier:
+            return earlier | {"made": True}
+        last = max(path.stat().st_mtime for path in folder.rglob("*"))
+        seconds = earlier["seconds"] + last - (folder / RECORD).stat().st_mtime
+    write_json(folder / RECORD, record := {"version": FORMAT, **provenance, "seconds": seconds})
+    return record
+
+
+def _seal(folder: Path, record: dict[str, Any]) -> None:
     """Flush the files in `folder` to disk and list them in its record."""
     files = {}
-    for path in sorted(path for path in folder.rglob("*") if path.is_file()):
-        if path.name == RECORD or path.suffix == ".tmp":  # left by a killed attempt
+    for path in sorted(path for path in folder.rglob("*") if path.is_file() and path != folder / RECORD):
+        if path.suffix == ".tmp":  # left by a killed attempt
             path.unlink()
             continue
         with path.open("rb+") as stream:
             os.fsync(stream.fileno())
         files[path.relative_to(folder).as_posix()] = {"bytes": path.stat().st_size, "sha256": checksum(path)}
-    write_json(folder / RECORD, {"version": FORMAT, **provenance, "packages": _versions(), "files": files})
+    write_json(folder / RECORD, record | {"packages": _versions(), "files": files})
 
 # %% ../../nbs/core/store.ipynb #b2a5c3cb
 @dataclass(frozen=True)
@@ -108,10 +120,13 @@ class Artifact:
         with self._lock():
             if self.exists():
                 return False
-            self.partial.mkdir(parents=True, exist_ok=True)
-            start = time.monotonic()
-            make(self.partial)
-            _seal(self.partial, provenance | {"seconds": round(time.monotonic() - start, 2)})
+            record = _begin(self.partial, provenance)
+            if not record.pop("made", False):
+                start = time.monotonic()
+                make(self.partial)
+                record["seconds"] = round(record["seconds"] + time.monotonic() - start, 2)
+                write_json(self.partial / RECORD, record | {"made": True})  # a kill while sealing then costs nothing
+            _seal(self.partial, record)
             self.partial.rename(self.path)
         return True
 

@@ -61,7 +61,8 @@ class ClusterConfig:
 # %% ../../nbs/experiments/cluster.ipynb #df8b25d5
 class _Requeued:
     def __call__(self, call: Call, device: str, threads: int) -> None:
-        attempt(call, device, threads)
+        if not call.artifact.is_running():  # else an earlier command's job has it, and waiting here would hold a GPU
+            attempt(call, device, threads)
 
     def checkpoint(self, *arguments: Any) -> Any:
         from submitit.helpers import DelayedSubmission
@@ -99,15 +100,31 @@ def check_cluster(cluster: ClusterConfig, device: str) -> None:
         raise InputError("cluster.executor is 'slurm', but there is no sbatch here; run on the cluster's login node")
 
 
-def run_on_cluster(call: Call, cluster: ClusterConfig, device: str) -> None:
-    """Submit `call`, and wait until it has been built or has failed."""
-    wanted = cluster.resources_for(call.provenance["kind"], device)
-    job = _executor(cluster, wanted, call).submit(_Requeued(), call, "cuda" if wanted.gpus else "cpu", wanted.cpus)
+_ENDED = ("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "BOOT_FAIL", "DEADLINE")
+_ENDED_LOCALLY = ("FINISHED", "INTERRUPTED")
+_GRACE_SECONDS = 90  # for a network file system to show what a node wrote, or for SLURM to requeue
+
+
+def run_on_cluster(call: Call, cluster: ClusterConfig, device: str, local_threads: int = 1) -> None:
+    """Submit `call`, unless another command is building it, and wait until it has been built or has failed."""
+    artifact, wanted = call.artifact, cluster.resources_for(call.provenance["kind"], device)
+    threads = local_threads if cluster.executor == "local" else wanted.cpus
+    job, alive_at = None, time.monotonic()
     try:
-        while not (call.artifact.exists() or call.artifact.failure.exists() or job.done()):
+        while not artifact.exists() and not artifact.failure.exists():
+            ended = job is None or job.paths.result_pickle.exists() or job.state.startswith(_ENDED + _ENDED_LOCALLY)
+            if not ended or artifact.is_running():
+                alive_at = time.monotonic()
+            elif job is None:
+                job = _executor(cluster, wanted, call).submit(
+                    _Requeued(), call, "cuda" if wanted.gpus else "cpu", threads
+                )
+            elif time.monotonic() - alive_at > _GRACE_SECONDS:
+                raise OcvqaError(
+                    f"cluster job {job.job_id} ended as {job.state} with no result; see {job.paths.stderr}"
+                )
             time.sleep(0.5)
     except KeyboardInterrupt:
-        job.cancel(check=False)
+        if job:
+            job.cancel(check=False)
         raise
-    if not call.artifact.exists() and not call.artifact.failure.exists():
-        raise OcvqaError(f"cluster job {job.job_id} ended as {job.state} with no result; see {job.paths.stderr}")

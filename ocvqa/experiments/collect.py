@@ -212,7 +212,6 @@ def _about(graph: Graph, runs: Sequence[Run]) -> dict[str, Any]:
     slot_encoders = list(dict.fromkeys(run.representation.encoder_name for run in pretrained.values()))
     return {
         "name": experiment.name,
-        "note": experiment.note,
         "seeds": sorted({run.seed for run in runs}),
         "default_slots": experiment.slots.slots,
         "config": describe(experiment),
@@ -222,8 +221,8 @@ def _about(graph: Graph, runs: Sequence[Run]) -> dict[str, Any]:
     }
 
 # %% ../../nbs/experiments/collect.ipynb #5390e571
-def results_job(graph: Graph, runs: Sequence[Run]) -> Job:
-    """The job that makes the results folder of `runs`; it needs every other job."""
+def results_job(graph: Graph, runs: Sequence[Run], warning: str = "") -> Job:
+    """The job that makes the results folder of `runs`; it needs every other job. `warning` heads its note."""
     by_dataset: dict[Dataset, list[Run]] = {}
     for run in runs:
         by_dataset.setdefault(run.dataset, []).append(run)
@@ -243,6 +242,7 @@ def results_job(graph: Graph, runs: Sequence[Run]) -> Job:
                 "slots": dict(sorted({run.representation.stored.name: masks[run] for run in usual}.items())),
             }
         )
-    arguments = {"about": _about(graph, runs), "scores": scores, "datasets": shown, "made": walk(scores)}
+    about = _about(graph, runs) | {"note": f"{warning} {graph.experiment.note}".strip()}
+    arguments = {"about": about, "scores": scores, "datasets": shown, "made": walk(scores)}
     work = {"scenes_read": 200 * len(runs), "bytes": 3e5 * len(shown) + sum(job.work["bytes"] for job in scores)}
     return Job("results", "collect the results", _gather, arguments, work=work)

@@ -7,10 +7,11 @@ __all__ = ['Dataset', 'datasets_of']
 
 # %% ../../nbs/experiments/datasets.ipynb #8e28a929
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from ..analysis.names import canonical
 from ..core.config import plain
 from ..core.errors import InputError, unknown
 from ..core.files import DATA, write_json
@@ -57,6 +58,7 @@ class Dataset:
     images: dict[str, list[Job]]  # each set's shards
     questions: dict[str, Job]
     has_masks: bool = True
+    image_stems: tuple[str, ...] = ()  # of imported images, which may repeat; rendered ones never do
 
     @property
     def label(self) -> str:
@@ -150,28 +152,30 @@ def _rendered(experiment: Experiment, world: World) -> Iterator[Dataset]:
 
 # %% ../../nbs/experiments/datasets.ipynb #fb6487b2
 def _imported(experiment: Experiment, path: Path) -> Dataset:
-    folder = open_folder(path)
+    folder, world = open_folder(path), canonical("world", path.name)
     images: dict[str, list[Job]] = {name: [] for name in folder.entries}
     for name, entries in folder.entries.items():
         for start, count in _spans(len(entries), experiment.data.shard):
             part = entries[start : start + count]
             keyed = Keyed(part, digest([[entry.scene, stamp(entry.image), stamp(entry.mask)] for entry in part]))
             work = {"images": count, "bytes": sum(entry.image.stat().st_size for entry in part)}
-            label = f"import: {path.name} {name} {start}-{start + count - 1}"
+            label = f"import: {world} {name} {start}-{start + count - 1}"
             images[name].append(Job("import", label, import_shard, {"entries": keyed}, work=work))
     questions = {
-        name: _questions_job(experiment, path.name, name, folder.vocabulary, shards, folder.questions.get(name))
+        name: _questions_job(experiment, world, name, folder.vocabulary, shards, folder.questions.get(name))
         for name, shards in images.items()
     }
     everything = [entry for entries in folder.entries.values() for entry in entries]
     most, has_masks = max(len(entry.scene["objects"]) for entry in everything), all(entry.mask for entry in everything)
     splits = {"cood": folder.held_out, "given": folder.seen}
-    return Dataset(path.name, path.name, "given", folder.vocabulary, most, splits, images, questions, has_masks)
+    stems = tuple(Path(entry.scene["image_filename"]).stem for entry in everything)
+    return Dataset(world, path.name, "given", folder.vocabulary, most, splits, images, questions, has_masks, stems)
 
 
 def datasets_of(experiment: Experiment) -> list[Dataset]:
     """One dataset for each world and split, then one for each imported folder."""
-    worlds = [load_world(name) for name in dict.fromkeys(experiment.worlds)]
+    worlds = [load_world(canonical("world", name)) for name in dict.fromkeys(experiment.worlds)]
+    worlds = [replace(world, name=canonical("world", world.name)) for world in worlds]
     offered = list(dict.fromkeys(name.lower() for world in worlds for name in world.splits.fractions))
     for name in experiment.splits if worlds else ():
         if name.lower() not in offered:

@@ -8,7 +8,7 @@ __all__ = ['once', 'ReaderPlan', 'Graph']
 # %% ../../nbs/experiments/graph.ipynb #0b98ce28
 import dataclasses
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -34,6 +34,19 @@ from ..training.slots import encode_slots, train_slots
 def _encode_questions(out: Path, config: TextConfig, questions: list[Path], device: str) -> None:
     strings = (string for folder in questions for string in load_questions(folder, ["question"])["question"])
     encode_text(out, config, strings, device)
+
+
+def _state_of(encoder: EncoderConfig) -> object:
+    """Something that changes with the encoder. Stored arrays are too large to hash again for every shard."""
+    if encoder.kind != "arrays":
+        return encoder_fingerprint(encoder)
+    return max(path.stat().st_mtime_ns for path in (Path(encoder.source), *Path(encoder.source).glob("*.npy")))
+
+
+def _encode_images(out: Path, config: EncoderConfig, image_shard: Path, device: str, planned: object) -> None:
+    if _state_of(config) != planned:
+        raise InputError(f"{config.source}: has changed since this run began; run again to use it as it is now")
+    encode_images(out, config, image_shard, device)
 
 
 def _train_reader(
@@ -106,11 +119,15 @@ class Graph:
         )
 
     @once
+    def _encoding(self, encoder: EncoderConfig) -> Callable[..., None]:
+        return partial(_encode_images, planned=_state_of(encoder))
+
+    @once
     def dense(self, shard: Job, name: str, encoder: EncoderConfig) -> Job:
         shape, images = self.dense_shape(encoder), shard.work["images"]
         work = _token_work(images, shape, model_loads=1, encoder_flops=images * _transformer_flops(shape))
         arguments = {"config": self._keyed(encoder), "image_shard": shard}
-        return Job("tokens", f"{name} tokens: {_subject(shard)}", encode_images, arguments, work=work)
+        return Job("tokens", f"{name} tokens: {_subject(shard)}", self._encoding(encoder), arguments, work=work)
 
     def slot_config(self, run: Run) -> SlotConfig:
         bottleneck = run.representation.variant.bottleneck

@@ -5,24 +5,29 @@
 # %% auto #0
 __all__ = ['Pipeline']
 
-# %% ../../nbs/experiments/pipeline.ipynb #16d96c10
+# %% ../../nbs/experiments/pipeline.ipynb #2ebf948b
+import contextlib
 import importlib
 import inspect
+import os
+import sys
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from ..analysis.items import ITEMS
+from ..analysis.names import BACKBONES
 from ..analysis.report import build_report
-from ..core.errors import InputError
+from ..core.errors import InputError, OcvqaError, unknown
 from ..core.files import REPORTS
 from ..core.store import checksum
-from .cluster import check_cluster
+from .cluster import ClusterConfig, check_cluster
 from .collect import results_job
 from .config import Experiment
 from .datasets import datasets_of
 from .graph import Graph
 from .hardware import Machine, this_machine
-from .home import check_intact, experiment_folder, publish, write_manifest
+from .home import check_intact, experiment_folder, publish, update_manifest
 from .jobs import Job, Keyed, digest, walk
 from .plan import calibrate, check_disk, disk_bytes, wall_seconds
 from .scheduler import build
@@ -52,22 +57,50 @@ def _prepare(jobs: list[Job]) -> None:
     for module in modules + ["transformers.modeling_utils", "transformers.processing_utils"] * bool(configs):
         importlib.import_module(module)
 
+# %% ../../nbs/experiments/pipeline.ipynb #7dfd1d82
+def _check_encoders(experiment: Experiment, runs: list[Run]) -> None:
+    """Refuse what would otherwise be ignored, or matched wrongly, without a word."""
+    used = {run.representation.encoder_name: run.representation.encoder for run in runs if run.representation.encoder}
+    for name in experiment.slot_training_for:
+        if name not in (known := [*BACKBONES, *experiment.encoders, *used]):
+            raise InputError(f"{experiment.name}: slot_training_for: {unknown('encoder', name, dict.fromkeys(known))}")
+    stems = Counter(stem for dataset in {run.dataset for run in runs} for stem in dataset.image_stems)
+    for encoder in used.values():
+        if encoder.kind == "arrays" and (repeated := [stem for stem, count in stems.items() if count > 1]):
+            raise InputError(f"{encoder.source}: arrays go by file name, but several images are named {repeated[0]!r}")
+
+
+def _placement(experiment: Experiment, workers: int | None, device: str) -> tuple[Machine, ClusterConfig | None, str]:
+    """How many jobs run at once, where, and on which device."""
+    cluster = experiment.cluster
+    if cluster.executor == "none":
+        if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+            raise InputError("an encoder started CUDA while it was loaded; leave it on the CPU, and ocvqa will move it")
+        return this_machine(device, workers, experiment.threads), None, device
+    at_once = min(cluster.max_jobs, workers or cluster.max_jobs)
+    check_cluster(cluster, device)
+    if cluster.executor == "local":
+        return this_machine("cpu", at_once, experiment.threads), cluster, "cpu"
+    return Machine(at_once, threads=1), cluster, device
+
 # %% ../../nbs/experiments/pipeline.ipynb #ed9ab5be
 class Pipeline:
     """All the runs and jobs of `experiment`."""
 
     def __init__(self, experiment: Experiment) -> None:
+        os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")  # a user's `is_available()` then starts no CUDA
         self.experiment, self.graph = experiment, Graph(experiment)
         self.studies = runs_of(experiment, datasets_of(experiment))
         self.runs = list(dict.fromkeys(run for runs in self.studies.values() for run in runs))
         if not self.runs:
             raise InputError(f"{experiment.name}: nothing to run: no study has a run for this selection")
+        _check_encoders(experiment, self.runs)
         self.results = results_job(self.graph, self.runs)
         self.report = _report_job(experiment, self.results)
 
     def plan(self, home: Path, machine: Machine | None = None) -> dict[str, Any]:
         """Every run, and the images, disk and time of whatever `home` still lacks."""
-        missing = walk([self.report], missing_in=home)
+        missing = walk(walk([self.report]), missing_in=home)
         machine = machine or this_machine("cpu", threads=self.experiment.threads)
         return {
             "runs": [
@@ -89,28 +122,43 @@ class Pipeline:
         found |= {"slots": self.graph.slot_model(run).name if run.slots else None, "audit": run.dataset.audit.name}
         return run.columns | {"artifacts": found}
 
+    def _finish(self, runs: list[Run], results: Job, home: Path, placement: tuple[Any, ...]) -> None:
+        """Build and publish the `results` of `runs`, and then their report."""
+        name, report = self.experiment.name, _report_job(self.experiment, results)
+        build(walk([results]), home, *placement)
+        publish(results.at(home), experiment_folder(home, name) / "results")
+        behind = [job.name for job in walk([report])]
+        update_manifest(home, name, runs=[self._artifacts_of(run) for run in runs], published=behind)
+        build([report], home, *placement)
+        publish(report.at(home), experiment_folder(home, name) / "report")
+
     def run(self, home: Path, workers: int | None = None, device: str = "auto") -> dict[str, Path]:
         """Make what is missing, and return the paths of `results.csv` and of the report."""
         experiment, everything = self.experiment, walk([self.report])
-        cluster = None if experiment.cluster.executor == "none" else experiment.cluster
-        machine = this_machine("cpu" if cluster else device, workers, experiment.threads)
-        if cluster:
-            device = "cpu" if cluster.executor == "local" and not this_machine(device).gpus else device
-            check_cluster(cluster, device)
+        placement = _placement(experiment, workers, device)
         try:
             home.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"{home}: cannot be used as the home folder: {error.strerror}") from None
-        missing = walk([self.results, self.report], missing_in=home)
+        missing = walk(everything, missing_in=home)
         check_disk(missing, home)
         check_intact([job.at(home) for job in everything if job.at(home).exists()])
         for dataset in dict.fromkeys(run.dataset for run in self.runs):
             dataset.check_stored(home)
         _prepare(missing)
-        labels = {job.name: job.label for job in everything}
-        write_manifest(home, experiment.name, labels, [self._artifacts_of(run) for run in self.runs])
+        update_manifest(home, experiment.name, jobs={job.name: job.label for job in everything})
+        try:
+            self._finish(self.runs, self.results, home, placement)
+        except OcvqaError as failure:
+            trained = [run for run in self.runs if self.graph.reader(run).at(home).exists()]
+            if not 0 < len(trained) < len(self.runs):
+                raise
+            note = f"Incomplete: {len(self.runs) - len(trained)} of {len(self.runs)} runs failed, and show as not run."
+            with contextlib.suppress(OcvqaError):
+                self._finish(trained, results_job(self.graph, trained, note), home, placement)
+                failure.args = (
+                    f"{failure}\nThe other runs are reported in {experiment_folder(home, experiment.name)}",
+                )
+            raise failure
         folder = experiment_folder(home, experiment.name)
-        for job in (self.results, self.report):
-            build([job], home, machine, cluster, device)
-            publish(job.at(home), folder / job.kind)
         return {"results": folder / "results" / "results.csv", "report": folder / "report" / "index.html"}

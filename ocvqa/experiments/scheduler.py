@@ -142,7 +142,7 @@ def build(
         def run(job: Job) -> None:
             try:
                 if cluster:
-                    run_on_cluster(job.call(home), cluster, device)
+                    run_on_cluster(job.call(home), cluster, device, machine.threads)
                 else:
                     _run_here(job, home, machine, seats)
             except Exception as error:
@@ -157,9 +157,8 @@ def build(
                 text = job.label if built else f"FAILED {failure_of(job, home)[0]}"
                 bar.write(f"[{next(count)}/{len(jobs)} {clock}] {text}", file=sys.stderr)
 
-        workers, gpus = (cluster.max_jobs, 0) if cluster else (machine.workers, len(machine.gpus))
         try:
-            _run_graph(jobs, home, run, ended, workers, gpus)
+            _run_graph(jobs, home, run, ended, machine.workers, len(machine.gpus))
         except KeyboardInterrupt:
             time.sleep(2 if cluster else 0)  # the children, interrupted too, cancel their cluster jobs
             kill_descendants()

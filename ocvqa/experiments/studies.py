@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..analysis.items import ITEMS, Item
+from ..analysis.names import BACKBONES
 from ..core.errors import InputError, unknown
 from .config import Experiment, Study
 from .datasets import Dataset
@@ -64,7 +65,8 @@ def _runs(experiment: Experiment, study: Study, datasets: Sequence[Dataset]) -> 
 
 # %% ../../nbs/experiments/studies.ipynb #13dd39ff
 def _shows(item: Item, study: str, run: Run) -> bool:
-    filters = (item.worlds, item.splits, item.readers, item.representations)
+    is_own = run.representation.encoder_name not in ("", *BACKBONES) and len(item.representations) > 1
+    filters = (item.worlds, item.splits, item.readers, () if is_own else item.representations)
     names = (run.dataset.world, run.dataset.split, run.reader, run.representation.name)
     is_baseline = study == "main" and names[-1] == "question-only" and names[-1] in item.representations
     return (item.study == study or is_baseline) and all(map(_allows, filters, names))

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['Encoder', 'compare']
 
-# %% ../../nbs/explore/compare.ipynb #600f326d
+# %% ../../nbs/explore/compare.ipynb #539bde85
 import codecs
+import copy
 import os
 import subprocess
 import sys
@@ -46,7 +47,7 @@ def _run(
     if base.cluster.executor != "none" and any(map(callable, encoders.values())):
         raise InputError("a cluster cannot see a function of this process; put it in a file and give 'file.py:name'")
     added = [name + ("" if each == "dense" else f"+{each}") for name in encoders for each in variants]
-    changes: dict[str, Any] = {"name": "+".join([base.name, *encoders]), "encoders": sources}
+    changes: dict[str, Any] = {"name": "+".join([base.name, *added]), "encoders": sources}
     changes["representations"] = [*base.representations, *added]
     changes["studies"] = {
         name: {"representations": [*study.representations, *added]}
@@ -99,6 +100,13 @@ def _named(encoder: Encoder) -> str:
     return getattr(encoder, "__name__", type(encoder).__name__).strip("<>")
 
 
+def _on_cpu(encoder: Any) -> Encoder:
+    """A module on a GPU travels as a copy on the CPU; each job moves it to its own device."""
+    torch = sys.modules.get("torch")
+    on_gpu = torch and isinstance(encoder, torch.nn.Module) and any(each.is_cuda for each in encoder.parameters())
+    return copy.deepcopy(encoder).cpu() if on_gpu else encoder
+
+
 def compare(
     encoders: Encoder | Mapping[str, Encoder] | None = None,
     experiment: str | Path = "quick",
@@ -122,7 +130,7 @@ def compare(
         {} if encoders is None else dict(encoders) if isinstance(encoders, Mapping) else {_named(encoders): encoders}
     )
     results = _in_fresh_process(
-        encoders=named,
+        encoders={name: _on_cpu(each) for name, each in named.items()},
         experiment=experiment,
         variants=[variants] if isinstance(variants, str) else list(variants),
         settings=dict(settings or {}),
