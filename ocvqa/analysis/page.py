@@ -112,7 +112,7 @@ class Page:
             rows.append(tag("tr", tag("td", name, class_="label"), tag("td", title, class_="label"), files))
         return tag("div", tag("table", *rows), class_="scroll")
 
-# %% ../../nbs/analysis/page.ipynb #0f206250
+# %% ../../nbs/analysis/page.ipynb #b80b35c4
 def what_was_run(grid: Grid) -> Html:
     """The experiment in a few lines."""
     experiment, runs = grid.experiment, grid.final.drop_duplicates(RUN)
@@ -133,13 +133,23 @@ def what_was_run(grid: Grid) -> Html:
     return tag("dl", *(part for name, text in facts.items() if text for part in (tag("dt", name), tag("dd", text))))
 
 
+def _setting(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_setting, value))
+    return "not set" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def deviations(grid: Grid) -> Table | Html:
     """The settings that differ from the paper's protocol."""
     if grid.results.published:
         return tag("p", "None: these are the paper's own numbers.")
     if "deviations" not in grid.experiment:
         return not_run("Unknown: these results came without a description of their experiment.")
-    rows = [[row["setting"], str(row.get("paper")), str(row.get("ours"))] for row in grid.experiment["deviations"]]
+    rows = [
+        [row["setting"], _setting(row.get("paper")), _setting(row.get("ours"))] for row in grid.experiment["deviations"]
+    ]
     return (
-        Table(["Setting", "The paper", "Ours"], rows, 3) if rows else tag("p", "No setting differs from the paper's.")
+        Table(["Setting", "The paper preset", "This experiment"], rows, 3)
+        if rows
+        else tag("p", "No setting differs from the paper's.")
     )

@@ -101,7 +101,7 @@ def correlations(grid: Grid) -> Table | None:
     note = "Fisher's 95% intervals, which take the points as independent."
     return _table(["World", "Split", "Points", "Pearson", "Spearman", "Pearson with the oracle"], rows, 2, note)
 
-# %% ../../nbs/analysis/summaries.ipynb #cb326aea
+# %% ../../nbs/analysis/summaries.ipynb #d906e032
 def breakdowns(grid: Grid, by: str) -> dict[str, Table]:
     """Accuracy by "family", "attribute" or "combination", hardest first, for each world, split, reader and test set."""
     rows = grid.default(grid.results["breakdown"])
@@ -149,7 +149,7 @@ def full_cost(grid: Grid) -> Table | None:
         "Slot pretraining",
         *(("Total", count) for count in counts),
     ]
-    return _table([*_HEADINGS, *headings, "Seconds", "COOD"], rows, 4, "")
+    return _table([*_HEADINGS, *headings, "CPU seconds", "COOD"], rows, 4, "")
 
 
 def mask_scores(grid: Grid) -> Table | None:

@@ -49,7 +49,12 @@ def read_record(folder: Path) -> dict[str, Any]:
     check_version(record.get("version") if isinstance(record, dict) else None, FORMAT, folder / RECORD)
     return record
 
-# %% ../../nbs/core/store.ipynb #49bbd2d2
+# %% ../../nbs/core/store.ipynb #5e605f0c
+def _clocks() -> dict[str, float]:
+    """The wall clock, and the processor time of this process and its ended children."""
+    return {"seconds": time.monotonic(), "cpu_seconds": sum(os.times()[:4])}
+
+
 def _begin(folder: Path, provenance: dict[str, Any]) -> dict[str, Any]:
     """Start the record in `folder`. An earlier attempt counts for the time up to the last file that it wrote."""
     seconds = 0.0
@@ -58,7 +63,8 @@ def _begin(folder: Path, provenance: dict[str, Any]) -> dict[str, Any]:
             return earlier | {"made": True}
         last = max(path.stat().st_mtime for path in folder.rglob("*"))
         seconds = earlier["seconds"] + last - (folder / RECORD).stat().st_mtime
-    write_json(folder / RECORD, record := {"version": FORMAT, **provenance, "seconds": seconds})
+    spent = {"seconds": seconds, "cpu_seconds": seconds * provenance.get("threads", 1)}
+    write_json(folder / RECORD, record := {"version": FORMAT, **provenance, **spent})
     return record
 
 
@@ -74,7 +80,7 @@ def _seal(folder: Path, record: dict[str, Any]) -> None:
         files[path.relative_to(folder).as_posix()] = {"bytes": path.stat().st_size, "sha256": checksum(path)}
     write_json(folder / RECORD, record | {"packages": _versions(), "files": files})
 
-# %% ../../nbs/core/store.ipynb #b2a5c3cb
+# %% ../../nbs/core/store.ipynb #6a5e9135
 @dataclass(frozen=True)
 class Artifact:
     """The place of one stage's output, whether or not it exists yet."""
@@ -122,9 +128,9 @@ class Artifact:
                 return False
             record = _begin(self.partial, provenance)
             if not record.pop("made", False):
-                start = time.monotonic()
+                start = _clocks()
                 make(self.partial)
-                record["seconds"] = round(record["seconds"] + time.monotonic() - start, 2)
+                record |= {name: round(record[name] + now - start[name], 2) for name, now in _clocks().items()}
                 write_json(self.partial / RECORD, record | {"made": True})  # a kill while sealing then costs nothing
             _seal(self.partial, record)
             self.partial.rename(self.path)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BENCHMARKS', 'run_benchmarks']
 
-# %% ../../nbs/experiments/bench.ipynb #a0c28673
+# %% ../../nbs/experiments/bench.ipynb #b360ddd0
 import statistics
 import tempfile
 from collections.abc import Callable, Sequence
@@ -19,6 +19,7 @@ import torch
 from ..core.errors import InputError, unknown
 from ..core.progress import track
 from ..core.seeding import rng_for
+from .bench_loading import bench_loading
 from .bench_training import bench_reader, bench_slots
 from .hardware import this_machine
 from .timing import Measured, paper_questions, race, seconds
@@ -70,7 +71,7 @@ def _questions() -> Measured:
         "note": note,
     }
 
-# %% ../../nbs/experiments/bench.ipynb #83eec665
+# %% ../../nbs/experiments/bench.ipynb #ac79de0b
 def _shots(world: World, renderer: Renderer, count: int) -> list[Shot]:
     rngs, combinations = (rng_for(0, "bench", number) for number in range(count)), world.vocabulary.combinations()
     return [shot_of(world, next(propose_scenes(world, combinations, renderer.geometry, rng))) for rng in rngs]
@@ -84,7 +85,7 @@ def _render() -> Measured:
         ours = statistics.median(seconds(lambda: renderer.render(shot)) for _ in range(5))
     with Renderer(world, RenderConfig(samples=512, bounces=8, denoise=False), threads=threads) as renderer:
         plain = seconds(lambda: pictures.append(renderer.render(shot, rebuild=True).image))
-    error = np.mean(np.subtract(*pictures, dtype=float) ** 2)
+    error = np.mean(np.diff(np.array(pictures, float), axis=0) ** 2)
     note = f"PSNR {10 * np.log10(255**2 / error):.1f} dB"
     return {"ours": ours, "baseline": plain, "unit": "s/image", "ratio": plain / ours, "note": note}
 
@@ -93,7 +94,7 @@ def _kmeans() -> Measured:
     from sklearn.cluster import KMeans
     from sklearn.metrics import pairwise_distances_argmin_min
 
-    world, clusters, found = load_world("clevrtex"), KMEANS128.clusters, {}
+    world, clusters, found = load_world("clevrtex"), KMEANS128.clusters, dict[str, Any]()
     with Renderer(world, RenderConfig()) as renderer:
         pictures = [renderer.render(shot).image for shot in _shots(world, renderer, 16)]
     tokens = Encoder(EncoderConfig())(to_pixels(pictures, 224)).tokens.astype(np.float32)
@@ -115,12 +116,14 @@ def _kmeans() -> Measured:
     worst = np.max(np.sum(inertia, axis=0) / np.sum(found["stock"], axis=0)) - 1
     return measured | {"note": f"inertia {worst:+.1%} at the worst k"}
 
-# %% ../../nbs/experiments/bench.ipynb #75610f91
+# %% ../../nbs/experiments/bench.ipynb #6e5824e0
 BENCHMARKS: dict[str, Callable[[], Measured]] = {
     "reader-slots": partial(bench_reader, (7, 256)),
     "reader-dense": partial(bench_reader, (256, 384)),
     "reader-slots-dropout": partial(bench_reader, (7, 256), attention_dropout=0.1),
     "reader-dense-dropout": partial(bench_reader, (256, 384), attention_dropout=0.1),
+    "loading-slots": partial(bench_loading, (7, 256)),
+    "loading-dense": partial(bench_loading, (256, 384)),
     "slots": bench_slots,
     "text": _text,
     "kmeans": _kmeans,

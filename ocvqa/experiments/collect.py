@@ -33,7 +33,7 @@ from ..worlds.audit import combinations_in
 from ..worlds.images import ImageSet
 from ..worlds.vocabulary import Vocabulary
 
-# %% ../../nbs/experiments/collect.ipynb #de77298c
+# %% ../../nbs/experiments/collect.ipynb #c0d90e48
 def _score_reader(
     out: Path,
     run: dict[str, Any],
@@ -64,7 +64,7 @@ def _score_reader(
         "steps": steps[-1],
         "reader_flops": float(steps[-1] * costs["step_flops"]),
         "encoder_flops": per_image and float(per_image * costs["encoded_images"]),
-        "seconds": read_record(reader)["seconds"],
+        "seconds": read_record(reader)["cpu_seconds"],
     }
     tables |= {"costs": pd.DataFrame([run | costs | spent]), "losses": pd.read_csv(reader / "loss.csv").assign(**run)}
     for name, table in tables.items():
@@ -145,7 +145,7 @@ def _probe_job(graph: Graph, runs: Sequence[Run]) -> Job | None:
     arguments = {"vocabulary": dataset.vocabulary, "images": images, "tokens": tokens}
     return Job("probe", f"probe: {dataset.label}", _probe, arguments, work=work)
 
-# %% ../../nbs/experiments/collect.ipynb #ae61133e
+# %% ../../nbs/experiments/collect.ipynb #5a0ab4ac
 def _samples(out: Path, prefix: str, name: str, shown: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """Copy the first images of the set `name` into `out`, and describe them."""
     images = ImageSet([shown["images"][name]])
@@ -182,7 +182,7 @@ def _gather(
         parts.setdefault(path.stem, []).append(pd.read_parquet(path))
     records = [read_record(folder) for folder in made if folder.is_dir()]
     spent = {
-        "cpu_seconds": round(sum(record["seconds"] * record["threads"] for record in records)),
+        "cpu_seconds": round(sum(record["cpu_seconds"] for record in records)),
         "hardware": "; ".join(dict.fromkeys(record["hardware"] for record in records)),
     }
     tables = {name: pd.concat(found) for name, found in parts.items()}

@@ -24,7 +24,7 @@ from torch import nn
 from ..core.errors import InputError, unknown
 from .pretrained import hash_files
 
-# %% ../../nbs/features/custom.ipynb #f24d6c0c
+# %% ../../nbs/features/custom.ipynb #b4308402
 _OBJECTS: dict[str, Callable] = {}
 
 
@@ -54,7 +54,7 @@ def load_callable(source: str) -> Callable:
     """The encoder that `source` names. Any weights that it draws at random are the same in every process."""
     place, _, name = source.rpartition(":")
     if place == "object" and name not in _OBJECTS:
-        raise InputError(f"{source}: lives only in the session that defined it; put it in a file and give file.py:name")
+        raise InputError(f"{source}: lives only in the process that defined it; put it in a file and give file.py:name")
     try:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
