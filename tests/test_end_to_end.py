@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from commands import ROOT, ocvqa, ocvqa_json, records
+from commands import ROOT, TINY, ocvqa, ocvqa_json, records
 
 from ocvqa.core.files import DATA, read_toml
 
@@ -58,6 +58,15 @@ def test_clean_removes_only_what_is_unused(smoke, home, tmp_path):
     assert ocvqa_json("verify", "--home", copy) == {"artifacts": len(records(home)), "faults": [], "dependants": 0}
 
 
+def test_every_variant_trains(smoke, home):
+    variants = ["ca", "kmeans7", "kmeans128", "ca-pretrained", "sa"]
+    names = ["dinosaurv2+ca", *(f"dinov2+{variant}" for variant in variants)]
+    chosen = ["--set", f"representations={','.join(names)}"]
+    results = pd.read_csv(ocvqa_json("run", TINY, *chosen, "--home", home)["results"])
+    assert set(results["representation"]) == set(names) and results["accuracy"].between(0, 100).all()
+
+
+@pytest.mark.long
 def test_a_grid_of_every_study_yields_every_table_and_figure(smoke, home):
     paper, grid = read_toml(DATA / "presets/paper.toml"), ROOT / "tests/grid.toml"
     assert read_toml(grid)["studies"].keys() >= paper["studies"].keys()

@@ -92,7 +92,7 @@ def test_a_cluster_job_is_preempted_and_requeued(executor, plain, tmp_path):
             if str(log) in (file.path for file in each.open_files()):
                 each.send_signal(signal.SIGUSR2)  # what SLURM sends before it pre-empts a job
     assert process.wait() == 0
-    assert any("requeued" in path.read_text().lower() for path in tmp_path.glob("logs/cluster/*/*.out"))
+    assert "Requeued job" in log.read_text()
     assert results_of(tmp_path) == results_of(reference)
 
 
@@ -103,7 +103,10 @@ def test_two_commands_share_the_work(tmp_path):
     assert builds == [1] * len(records(tmp_path))
 
 
-def test_a_failed_job_is_named_and_the_others_go_on(tmp_path):
+@pytest.mark.parametrize("plain", SIZES[:1], indirect=True)
+def test_a_failed_job_is_named_and_the_others_go_on(plain, tmp_path):
+    for kind in ("import", "questions", "text", "tokens"):
+        shutil.copytree(plain[1] / "artifacts" / kind, tmp_path / "artifacts" / kind)
     diverges = ["--set", "representations=oracle,dinosaurv2", "--set", "slot_training.optimizer.rate=1e30"]
     message = ocvqa("run", TINY, *diverges, "--home", tmp_path, code=1).stderr
     assert "pretrain dinosaurv2" in message and "lower the learning rate" in message
