@@ -54,7 +54,7 @@ def _first_centres(distances: np.ndarray, k: int, rngs: list[np.random.Generator
         nearest = outcomes[images, best]
     return np.stack(chosen, axis=1)
 
-# %% ../../nbs/features/kmeans.ipynb #5e236a70
+# %% ../../nbs/features/kmeans.ipynb #0d9728a1
 _MAX_ITERATIONS = 300  # as in scikit-learn
 
 
@@ -76,6 +76,15 @@ def _lloyd(gram: np.ndarray, centres: np.ndarray) -> np.ndarray:
         products = np.stack([rows @ gram[image] for rows, image in zip(current, active, strict=True)])
     return weights
 
+# %% ../../nbs/features/kmeans.ipynb #b6c609e1
+def _cluster(gram: np.ndarray, distances: np.ndarray, k: int, rngs: list[np.random.Generator]) -> np.ndarray:
+    tries = np.stack([_lloyd(gram, _first_centres(distances, k, rngs)) for _ in range(2 if 1 < k <= 8 else 1)])
+    if len(tries) == 1:
+        return tries[0]
+    products = tries @ gram
+    inertia = ((tries * products).sum(3, keepdims=True) - 2 * products).min(2).sum(2)  # less a constant
+    return tries[inertia.argmin(0), np.arange(len(gram))]
+
 
 def centroids(tokens: np.ndarray, clusters: tuple[int, ...], rngs: list[np.random.Generator]) -> np.ndarray:
     """For `tokens` (images, N, width), the centroids for each k in turn: (images, sum of clusters, width)."""
@@ -85,7 +94,7 @@ def centroids(tokens: np.ndarray, clusters: tuple[int, ...], rngs: list[np.rando
     gram = tokens @ tokens.swapaxes(1, 2)
     norms = np.einsum("bnn->bn", gram)
     distances = np.maximum(norms[:, None] + norms[..., None] - 2 * gram, 0)
-    weights = [_lloyd(gram, _first_centres(distances, k, rngs)) for k in clusters]
+    weights = [_cluster(gram, distances, k, rngs) for k in clusters]
     return np.concatenate(weights, axis=1) @ tokens + mean
 
 # %% ../../nbs/features/kmeans.ipynb #5b5041ab

@@ -6,7 +6,7 @@
 __all__ = ['MAX_TOKENS', 'write_text', 'TextStore', 'TextConfig', 'text_fingerprint', 'equal_length_batches', 'TextEncoder',
            'encode_text']
 
-# %% ../../nbs/features/text.ipynb #3923e607
+# %% ../../nbs/features/text.ipynb #3c08b26a
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,9 +19,9 @@ from ..core.errors import InputError, OcvqaError
 from ..core.files import read_json, write_json
 from ..core.progress import track
 from .pretrained import Precision, Pretrained, inference, load_transformer
-from .tokens import ArrayWriter, map_array, to_half
+from .tokens import ArrayWriter, announce, map_array, to_half
 
-# %% ../../nbs/features/text.ipynb #952f8289
+# %% ../../nbs/features/text.ipynb #8be58e72
 def write_text(out: Path, strings: Sequence[str], tokens: Sequence[np.ndarray]) -> None:
     """Store ready-made `tokens`, one (length, width) array for each of the distinct `strings`."""
     write_json(out / "strings.json", list(strings))
@@ -54,6 +54,8 @@ class TextStore:
         """The tokens of these strings end to end, float16 (sum of lengths, width), and their lengths."""
         ids = np.asarray(ids, dtype=np.int64)
         lengths = self.lengths[ids]
+        for start, length in zip(self._starts[ids].tolist(), lengths.tolist(), strict=True):
+            announce(self._tokens, start, start + length)
         shifts = self._starts[ids] - (np.cumsum(lengths) - lengths)
         return self._tokens.take(np.repeat(shifts, lengths) + np.arange(lengths.sum()), axis=0), lengths
 
