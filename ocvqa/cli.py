@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../nbs/cli.ipynb #a2dda6e4
+# %% ../nbs/cli.ipynb #cb974076
 import contextlib
 import errno
+import io
 import json
 import os
 import signal
@@ -220,10 +221,12 @@ def _parser() -> ArgumentParser:
     command(_clean, "remove what no experiment uses, after showing it")("--yes", action="store_true", help="do not ask")
     return parser
 
-# %% ../nbs/cli.ipynb #5feef687
+# %% ../nbs/cli.ipynb #f1c4e2c7
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
     args = _parser().parse_args(argv, Namespace(json=False, home=None))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack the letters of a user's names
     try:
         with contextlib.redirect_stdout(sys.stderr):  # whatever a library or a user's encoder prints
             output = args.function(args)

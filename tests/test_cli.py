@@ -1,6 +1,7 @@
 """Commands that train nothing."""
 
 import json
+import os
 from collections import Counter
 
 import pytest
@@ -54,3 +55,9 @@ def test_refusals_are_one_line(args, code, message, tmp_path):
     done = ocvqa(*args, "--json", "--home", tmp_path, code=code)
     assert message in done.stderr and len(done.stderr.splitlines()) == 1 and not done.stdout
     assert not (tmp_path / "artifacts").exists()
+
+
+def test_names_that_the_terminal_cannot_show(tmp_path):
+    world = tmp_path / "jouets.toml"
+    world.write_text((DATA / "examples/toys.toml").read_text().replace("\nred =", '\n"rougeâtre" ='), "utf-8")
+    assert r"rouge\xe2tre" in ocvqa("splits", world, env=os.environ | {"PYTHONIOENCODING": "ascii"}).stdout

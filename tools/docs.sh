@@ -20,5 +20,8 @@ rm -rf _proc _docs
 nbdev-proc-nbs
 "${with_quarto[@]}" quarto render _proc --no-execute
 mv _proc/_docs _docs
+for results in data/results/*/; do
+    ocvqa report "$results" --out "_docs/results/$(basename "$results")" >/dev/null
+done
 python tools/check_links.py _docs
 echo "Open $PWD/_docs/index.html"

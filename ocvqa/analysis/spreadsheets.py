@@ -38,7 +38,7 @@ def csv_bytes(table: pd.DataFrame, gap: str = "") -> bytes:
             guarded.isetitem(position, table.iloc[:, position].astype(object).map(_guard))
     return guarded.to_csv(index=False, lineterminator="\n", float_format="%.12g", na_rep=gap).encode()
 
-# %% ../../nbs/analysis/spreadsheets.ipynb #31e4113d
+# %% ../../nbs/analysis/spreadsheets.ipynb #3956d742
 def read_cells(path: Path) -> pd.DataFrame:
     """The cells of a CSV file as text, under its header in lower case."""
     lines = io.StringIO(read_text(path))
@@ -54,7 +54,7 @@ def read_cells(path: Path) -> pd.DataFrame:
         del rows[min(rows)]
     if not rows:
         raise InputError(f"{path}: the file is empty")
-    header = [name.strip().lower() for name in rows.pop(min(rows))]
+    header = ["_".join(name.lower().split()) for name in rows.pop(min(rows))]
     if repeated := [name for name in header if name and header.count(name) > 1]:
         raise InputError(f"{path}: the header has the column {repeated[0]!r} twice")
     for line, row in rows.items():
