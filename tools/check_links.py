@@ -20,7 +20,8 @@ def is_broken(page: Path, link: str) -> bool:
     if parts.scheme or parts.netloc:
         return False
     target = (page.parent / unquote(parts.path)).resolve() if parts.path else page
-    if not target.exists() or target.suffix in (".ipynb", ".qmd"):
+    is_own_source = target.suffix == ".ipynb" and target.with_suffix(".html") == page  # a report page offers it
+    if not target.exists() or (target.suffix in (".ipynb", ".qmd") and not is_own_source):
         return True
     return bool(parts.fragment) and unquote(parts.fragment) not in anchors_and_links(target)[0]
 

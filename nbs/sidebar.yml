@@ -1,0 +1,183 @@
+website:
+  sidebar:
+    contents:
+      - index.md
+      - api.ipynb
+      - cli.ipynb
+      - nbdev.yml
+      - section: analysis
+        contents:
+          - analysis/audits.ipynb
+          - analysis/claims.ipynb
+          - analysis/figures.ipynb
+          - analysis/grid.ipynb
+          - analysis/items.ipynb
+          - analysis/markup.ipynb
+          - analysis/names.ipynb
+          - analysis/page.ipynb
+          - analysis/pictures.ipynb
+          - analysis/report.ipynb
+          - analysis/results.ipynb
+          - analysis/schema.ipynb
+          - analysis/scoring.ipynb
+          - analysis/spreadsheets.ipynb
+          - analysis/statistics.ipynb
+          - analysis/style.ipynb
+          - analysis/summaries.ipynb
+          - analysis/summary.ipynb
+          - analysis/tables.ipynb
+      - section: core
+        contents:
+          - core/config.ipynb
+          - core/errors.ipynb
+          - core/files.ipynb
+          - core/progress.ipynb
+          - core/seeding.ipynb
+          - core/store.ipynb
+      - section: experiments
+        contents:
+          - experiments/bench.ipynb
+          - experiments/bench_loading.ipynb
+          - experiments/bench_training.ipynb
+          - experiments/cluster.ipynb
+          - experiments/collect.ipynb
+          - experiments/config.ipynb
+          - experiments/datasets.ipynb
+          - experiments/doctor.ipynb
+          - experiments/graph.ipynb
+          - experiments/hardware.ipynb
+          - experiments/home.ipynb
+          - experiments/importing.ipynb
+          - experiments/jobs.ipynb
+          - experiments/pipeline.ipynb
+          - experiments/plan.ipynb
+          - experiments/representations.ipynb
+          - experiments/scheduler.ipynb
+          - experiments/studies.ipynb
+          - experiments/timing.ipynb
+          - experiments/worker.ipynb
+      - section: explore
+        contents:
+          - explore/compare.ipynb
+          - explore/drawing.ipynb
+          - explore/explorer.ipynb
+          - explore/results.ipynb
+          - explore/runs.ipynb
+          - explore/scenes.ipynb
+          - explore/worlds.ipynb
+      - section: features
+        contents:
+          - features/arrays.ipynb
+          - features/backbones.ipynb
+          - features/custom.ipynb
+          - features/encoders.ipynb
+          - features/kmeans.ipynb
+          - features/oracle.ipynb
+          - features/pretrained.ipynb
+          - features/probe.ipynb
+          - features/text.ipynb
+          - features/tokens.ipynb
+      - section: guide
+        contents:
+          - guide/citing.md
+          - guide/cli.md
+          - guide/config.md
+          - guide/contributing.md
+          - guide/encoders.ipynb
+          - guide/formats.md
+          - guide/gallery.ipynb
+          - guide/limits.md
+          - guide/own-data.md
+          - guide/readings.md
+          - guide/reproducing.md
+          - guide/results.md
+          - guide/speed.md
+          - guide/tour.ipynb
+          - section: images
+            contents:
+              - guide/images/explorer.png
+              - guide/images/slots.jpg
+      - section: models
+        contents:
+          - models/batch.ipynb
+          - models/cross_attention.ipynb
+          - models/dinosaur.ipynb
+          - models/fast_reader.ipynb
+          - models/flops.ipynb
+          - models/kernels.ipynb
+          - models/lanes.ipynb
+          - models/pooling.ipynb
+          - models/ragged_attention.ipynb
+          - models/reader.ipynb
+          - models/shared_layer.ipynb
+          - models/slot_attention.ipynb
+          - models/slot_decoder.ipynb
+      - section: questions
+        contents:
+          - questions/audit.ipynb
+          - questions/commands.ipynb
+          - questions/dataset.ipynb
+          - questions/descriptions.ipynb
+          - questions/english.ipynb
+          - questions/executor.ipynb
+          - questions/formats.ipynb
+          - questions/generator.ipynb
+          - questions/programs.ipynb
+          - questions/scenes.ipynb
+          - questions/search.ipynb
+          - questions/templates.ipynb
+          - questions/toy.ipynb
+          - questions/wording.ipynb
+      - section: render
+        contents:
+          - render/blender_materials.ipynb
+          - render/blender_models.ipynb
+          - render/blender_studio.ipynb
+          - render/catalog.ipynb
+          - render/dataset.ipynb
+          - render/gallery.ipynb
+          - render/household_electronics.ipynb
+          - render/household_footwear.ipynb
+          - render/household_kit.ipynb
+          - render/household_kitchen.ipynb
+          - render/household_tools.ipynb
+          - render/household_toys.ipynb
+          - render/household_world.ipynb
+          - render/meshes.ipynb
+          - render/shots.ipynb
+          - render/solids.ipynb
+          - render/textures.ipynb
+          - render/vehicles.ipynb
+          - render/vehicles_aeroplanes.ipynb
+          - render/vehicles_bicycles.ipynb
+          - render/vehicles_buses.ipynb
+          - render/vehicles_cars.ipynb
+          - render/vehicles_motorbikes.ipynb
+          - render/worker.ipynb
+      - section: reports
+        contents:
+          - reports/audit.ipynb
+          - reports/claims.ipynb
+          - reports/figures.ipynb
+          - reports/overview.ipynb
+          - reports/report.css
+          - reports/statistics.ipynb
+          - reports/tables.ipynb
+      - section: training
+        contents:
+          - training/batches.ipynb
+          - training/loop.ipynb
+          - training/masks.ipynb
+          - training/muon.ipynb
+          - training/reader.ipynb
+          - training/slots.ipynb
+      - section: worlds
+        contents:
+          - worlds/audit.ipynb
+          - worlds/geometry.ipynb
+          - worlds/images.ipynb
+          - worlds/look.ipynb
+          - worlds/scenes.ipynb
+          - worlds/splits.ipynb
+          - worlds/vocabulary.ipynb
+          - worlds/world.ipynb
