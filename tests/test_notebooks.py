@@ -50,3 +50,9 @@ def test_notebook(path):
 @pytest.mark.parametrize("path", TUTORIALS, ids=lambda path: path.name)
 def test_tutorial(path, home):
     run_notebook(path, {"experiment": str(TINY)}, OCVQA_HOME=str(home))
+
+
+def test_no_introduction_is_lost_in_the_docs():
+    """nbdev keeps only the title and the quoted line of a notebook's first cell."""
+    first_cells = {path: nbformat.read(path, 4).cells[0].source for path in [*NOTEBOOKS, *TUTORIALS]}
+    assert not [path for path, text in first_cells.items() if text.count("\n\n") > 1]
