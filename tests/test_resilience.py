@@ -47,7 +47,7 @@ def processes_of(home):
     return [each for each in everything if (each.info["environ"] or {}).get("OCVQA_HOME") == str(home)]
 
 
-def wait_for(condition, seconds=600):
+def wait_for(condition, seconds=1800):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "it never happened"

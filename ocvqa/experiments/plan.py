@@ -18,14 +18,14 @@ from ..core.files import DATA, read_toml
 from .hardware import Machine
 from .jobs import Job
 
-# %% ../../nbs/experiments/plan.ipynb #4593a8dd
+# %% ../../nbs/experiments/plan.ipynb #c4f6732b
 def _fastest(work: Callable[[], object], budget: float = 0.3) -> float:
-    """The least time that `work` takes in repeated tries, which is the measure least moved by other programs."""
+    """The least CPU time that `work` takes in repeated tries, which is the measure least moved by other programs."""
     times: list[float] = []
     while sum(times) < budget:
-        start = time.perf_counter()
+        start = time.process_time()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return min(times)
 
 
