@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['DEVICE_KINDS', 'CPU_KINDS', 'Resources', 'ClusterConfig', 'check_cluster', 'run_on_cluster']
 
-# %% ../../nbs/experiments/cluster.ipynb #1f6bee6a
+# %% ../../nbs/experiments/cluster.ipynb #49d67bf2
 import shutil
 import time
+import uuid
 from dataclasses import field
 from typing import Annotated, Any, Literal
 
@@ -58,7 +59,7 @@ class ClusterConfig:
         group = {"gpus": 1, **self.resources.get("gpu", {})} if on_gpu else self.resources.get("cpu", {})
         return parse(Resources, group | self.resources.get(kind, {}), f"cluster.resources (for {kind} jobs)")
 
-# %% ../../nbs/experiments/cluster.ipynb #df8b25d5
+# %% ../../nbs/experiments/cluster.ipynb #f3d8ae66
 class _Requeued:
     def __call__(self, call: Call, device: str, threads: int) -> None:
         if not call.artifact.is_running():  # else an earlier command's job has it, and waiting here would hold a GPU
@@ -73,7 +74,8 @@ class _Requeued:
 def _executor(cluster: ClusterConfig, wanted: Resources, call: Call) -> Any:
     import submitit
 
-    folder = call.artifact.home / "logs" / "cluster" / "%j"
+    # Job numbers come round again, and an earlier job's result would then pass for this one's.
+    folder = call.artifact.home / "logs" / "cluster" / f"{call.artifact.name}-{uuid.uuid4().hex[:8]}"
     executor = submitit.AutoExecutor(
         folder,
         cluster=cluster.executor,
