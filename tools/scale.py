@@ -2,7 +2,7 @@
 
     .venv/bin/python tools/scale.py [FACTOR]
 
-Every stage runs, on tokens of the real shape. To keep that to minutes, pictures are small, one convolution stands for
+Every stage runs, on tokens of the real shape. To keep that to half an hour, pictures are small, one convolution stands for
 DINOv2, and training is short. It needs Linux and 3 GB of disk.
 """
 
@@ -51,7 +51,7 @@ def measure(folder: Path, factor: int) -> pd.DataFrame:
             with contextlib.suppress(psutil.Error, OSError):
                 kind = Path(os.readlink(f"/proc/{job.pid}/fd/1")).parent.name  # a job writes to logs/KIND/
                 peak[kind] = max(peak[kind], sum(map(anonymous_bytes, [job, *job.children(recursive=True)])))
-        time.sleep(0.1)
+        time.sleep(0.2)
     if run.returncode:
         sys.exit(run.returncode)
     for path in folder.glob("home/artifacts/*/*/artifact.json"):
