@@ -2,8 +2,8 @@
 
     .venv/bin/python tools/scale.py [FACTOR]
 
-Every stage runs, on tokens of the real shape. To keep that to half an hour, pictures are small, one convolution stands for
-DINOv2, and training is short. It needs Linux and 3 GB of disk.
+Every stage runs, on tokens of the real shape. To keep that to half an hour, pictures are small, one convolution
+stands for DINOv2, and training is short. It needs Linux and 3 GB of disk.
 """
 
 import contextlib
