@@ -22,6 +22,7 @@ from ocvqa.analysis.schema import RUN
 from ocvqa.core.errors import InputError
 from ocvqa.core.seeding import rng_for
 
+pytestmark = pytest.mark.xdist_group("reports")  # groups start first, so the long report is not left for last
 ODD = "=<b>R&D</b>_$\\x{|"  # a name that means something in each format that we write
 FULL, IMAGES = 4096, 40
 SKILL = {"": 66, "+ca": 60, "+kmeans7": 50, "+kmeans128": 62, "+slots": 74, "+slots+ca": 58}
