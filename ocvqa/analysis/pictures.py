@@ -53,6 +53,11 @@ def overlay(scene: Image.Image, mask: Image.Image, background: bool = False) -> 
     return Image.fromarray((0.55 * tint + 0.45 * np.asarray(scene.convert("L"))[..., None]).astype(np.uint8))
 
 
+def _content(grid: Grid, sample: dict) -> tuple[str, bytes | None]:
+    path = grid.results.picture(sample["image"])
+    return sample["set"], path.read_bytes() if path else None
+
+
 def _samples(grid: Grid, world: str, limit: int, with_slots: bool = False) -> list[dict]:
     """Up to `limit` of a world's samples, taking its sets and splits in turn."""
     groups: dict[tuple, list[dict]] = {}
@@ -63,7 +68,10 @@ def _samples(grid: Grid, world: str, limit: int, with_slots: bool = False) -> li
             and (sample.get("slots") or not with_slots)
         ):
             groups.setdefault((sample["split"], sample["set"]), []).append(sample)
-    return [sample for turn in itertools.zip_longest(*groups.values()) for sample in turn if sample][:limit]
+    in_turn = [sample for turn in itertools.zip_longest(*groups.values()) for sample in turn if sample]
+    if not with_slots:  # splits share their COOD scenes, and differ there only in their slots
+        in_turn = list({_content(grid, sample): sample for sample in in_turn}.values())
+    return in_turn[:limit]
 
 
 def _origin(sample: dict) -> str:
