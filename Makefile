@@ -2,6 +2,8 @@
 BIN := .venv/bin
 READY := .venv/.ready
 export OCVQA_HOME ?= $(CURDIR)/ocvqa-runs
+# Set-up compiles no bytecode, so Python must be allowed to keep what it compiles on first import.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: quick test lint export lab docs setup
 

@@ -70,7 +70,8 @@ def test_killed_and_restarted(plain, tmp_path):
     assert ocvqa_json("verify", "--home", tmp_path)["faults"] == []
 
 
-@pytest.mark.parametrize("executor", ["local", pytest.param("slurm", marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("executor", ["local", "slurm"])
 def test_a_cluster_job_is_preempted_and_requeued(executor, plain, tmp_path):
     args, reference = plain
     if executor == "slurm" and "ClusterName=loopback" not in Path(os.environ.get("SLURM_CONF", os.devnull)).read_text():
@@ -96,6 +97,7 @@ def test_a_cluster_job_is_preempted_and_requeued(executor, plain, tmp_path):
     assert results_of(tmp_path) == results_of(reference)
 
 
+@pytest.mark.long
 def test_two_commands_share_the_work(tmp_path):
     args = [TINY, "--set", "representations=oracle,question-only"]
     assert [process.wait() for process in [start(args, tmp_path), start(args, tmp_path)]] == [0, 0]

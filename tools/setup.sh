@@ -22,9 +22,6 @@ if ! is_311 .venv/bin/python || [ ! -x .venv/bin/pip ]; then
 fi
 echo "Installing packages into .venv (about 7 GB, a few minutes)"
 .venv/bin/pip install --quiet --no-compile --editable '.[dev]'
-# On all cores, where pip would use one, and without the third that is hardly ever imported. Some packages ship files
-# that are not valid Python, which pip ignores too.
-.venv/bin/python -m compileall -qq -j 0 -x '/tests/|/transformers/models/(?!auto/|dinov2/|t5/)' .venv/lib ocvqa || true
 
 has_blender() { .venv/bin/python -c 'import bpy' 2>/dev/null; }
 
