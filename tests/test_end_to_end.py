@@ -58,6 +58,7 @@ def test_clean_removes_only_what_is_unused(smoke, home, tmp_path):
     assert ocvqa_json("verify", "--home", copy) == {"artifacts": len(records(home)), "faults": [], "dependants": 0}
 
 
+@pytest.mark.long
 def test_every_variant_trains(smoke, home):
     variants = ["ca", "kmeans7", "kmeans128", "ca-pretrained", "sa"]
     names = ["dinosaurv2+ca", *(f"dinov2+{variant}" for variant in variants)]

@@ -18,7 +18,10 @@ from ocvqa.core.store import stored
 pytestmark = pytest.mark.xdist_group("resilience")
 # Runs this short resume from a checkpoint only if they save at every step.
 OFTEN = ["--set", "training.save_seconds=0", "--set", "threads=1"]
-SIZES = [pytest.param([TINY, *OFTEN], id="tiny"), pytest.param(["smoke", *OFTEN], id="smoke", marks=pytest.mark.long)]
+SIZES = [
+    pytest.param([TINY, *OFTEN, "--set", "representations=oracle,dinosaurv2"], id="tiny"),
+    pytest.param(["smoke", *OFTEN], id="smoke", marks=pytest.mark.long),
+]
 
 
 def results_of(home):
@@ -33,6 +36,12 @@ def plain(request, tmp_path_factory):
     home = tmp_path_factory.mktemp("plain")
     ocvqa("run", *request.param, "--home", home)
     return request.param, home
+
+
+def copy_features(source, home):
+    """Spare a short test the pretrained encoders, which take most of its time."""
+    for kind in ("import", "questions", "text", "tokens"):
+        shutil.copytree(source / "artifacts" / kind, home / "artifacts" / kind)
 
 
 def start(args, home):
@@ -57,8 +66,10 @@ def wait_for(condition, seconds=1800):
 
 def test_killed_and_restarted(plain, tmp_path):
     (args, reference), draw = plain, random.Random(0)
+    if TINY in args:
+        copy_features(reference, tmp_path)
     total = len(records(reference))
-    for done in sorted(draw.sample(range(1, total - 2), 2 if TINY in args else 20)):
+    for done in sorted(draw.sample(range(len(records(tmp_path)) + 1, total - 2), 2 if TINY in args else 20)):
         process, before = start(args, tmp_path), len(records(tmp_path))
         wait_for(lambda: len(records(tmp_path)) >= min(max(done, before + 1), total - 1))  # noqa: B023
         time.sleep(draw.uniform(0, 0.5))
@@ -107,8 +118,7 @@ def test_two_commands_share_the_work(tmp_path):
 
 @pytest.mark.parametrize("plain", SIZES[:1], indirect=True)
 def test_a_failed_job_is_named_and_the_others_go_on(plain, tmp_path):
-    for kind in ("import", "questions", "text", "tokens"):
-        shutil.copytree(plain[1] / "artifacts" / kind, tmp_path / "artifacts" / kind)
+    copy_features(plain[1], tmp_path)
     diverges = ["--set", "representations=oracle,dinosaurv2", "--set", "slot_training.optimizer.rate=1e30"]
     message = ocvqa("run", TINY, *diverges, "--home", tmp_path, code=1).stderr
     assert "pretrain dinosaurv2" in message and "lower the learning rate" in message
