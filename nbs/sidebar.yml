@@ -5,6 +5,7 @@ website:
       - api.ipynb
       - cli.ipynb
       - nbdev.yml
+      - sidebar.yml
       - section: analysis
         contents:
           - analysis/audits.ipynb
