@@ -5,7 +5,6 @@ website:
       - api.ipynb
       - cli.ipynb
       - nbdev.yml
-      - sidebar.yml
       - section: analysis
         contents:
           - analysis/audits.ipynb
