@@ -13,8 +13,8 @@ from typing import Any
 _all_ = ["compare", "open_results", "open_world", "InputError", "OcvqaError"]
 _HOMES = {
     "compare": "explore.compare",
-    "open_results": "explore.results",
-    "open_world": "explore.worlds",
+    "open_results": "explore.results_view",
+    "open_world": "explore.world_view",
     "InputError": "core.errors",
     "OcvqaError": "core.errors",
 }

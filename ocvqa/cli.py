@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 from tabulate import tabulate
 
 from .core.errors import InputError, OcvqaError
-from .core.store import default_home
+from .engine.store import default_home
 
 # %% ../nbs/cli.ipynb #fa0da827
 class _Output(NamedTuple):
@@ -33,7 +33,7 @@ class _Output(NamedTuple):
 
 
 def _pipeline(args: Namespace) -> Any:
-    from ocvqa.experiments.config import load_experiment, parse_overrides
+    from ocvqa.experiments.experiment import load_experiment, parse_overrides
     from ocvqa.experiments.pipeline import Pipeline
 
     overrides = parse_overrides(args.set) | ({"only": ",".join(args.only)} if args.only else {})
@@ -41,7 +41,7 @@ def _pipeline(args: Namespace) -> Any:
 
 
 def _run(args: Namespace) -> _Output:
-    from ocvqa.analysis.summary import summary
+    from ocvqa.analysis.accuracies import summary
 
     pipeline = _pipeline(args)
     paths = pipeline.run(default_home(args.home), args.workers, args.device)
@@ -52,7 +52,7 @@ def _run(args: Namespace) -> _Output:
 
 
 def _plan(args: Namespace) -> _Output:
-    from ocvqa.experiments.hardware import this_machine
+    from ocvqa.engine.hardware import this_machine
 
     pipeline = _pipeline(args)
     machine = this_machine("cpu", args.workers, pipeline.experiment.threads)
@@ -67,9 +67,9 @@ def _plan(args: Namespace) -> _Output:
 
 
 def _report(args: Namespace) -> _Output:
-    from ocvqa.analysis.report import build_report
     from ocvqa.analysis.results import merge_results
-    from ocvqa.experiments.home import find_results
+    from ocvqa.engine.home import find_results
+    from ocvqa.reporting.report import build_report
 
     home = default_home(args.home)
     sources = [find_results(source, home) for source in args.results]
@@ -108,7 +108,7 @@ def _answer(args: Namespace) -> _Output:
 
 
 def _bench(args: Namespace) -> _Output:
-    from ocvqa.experiments.bench import run_benchmarks
+    from ocvqa.bench.suite import run_benchmarks
 
     rows = run_benchmarks(args.names)
     return _Output(rows, tabulate(rows, "keys", floatfmt=".4g"))
@@ -123,7 +123,7 @@ def _doctor(args: Namespace) -> _Output:
 
 # %% ../nbs/cli.ipynb #c73f6e84
 def _status(args: Namespace) -> _Output:
-    from ocvqa.experiments.home import status
+    from ocvqa.engine.home import status
 
     experiments = status(default_home(args.home))
     lines = [tabulate([{key: row[key] for key in row if key != "jobs"} for row in experiments], "keys"), ""]
@@ -134,7 +134,7 @@ def _status(args: Namespace) -> _Output:
 
 
 def _verify(args: Namespace) -> _Output:
-    from ocvqa.experiments.home import verify
+    from ocvqa.engine.home import verify
 
     found = verify(default_home(args.home), args.remove)
     lines = [*found["faults"], f"{found['artifacts']:,} artifacts checked, {len(found['faults'])} faults."]
@@ -145,7 +145,7 @@ def _verify(args: Namespace) -> _Output:
 
 
 def _clean(args: Namespace) -> _Output:
-    from ocvqa.experiments.home import unused
+    from ocvqa.engine.home import unused
 
     home = default_home(args.home)
     sizes = unused(home)

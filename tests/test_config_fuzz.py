@@ -5,11 +5,11 @@ import contextlib
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ocvqa.core.config import plain
 from ocvqa.core.errors import InputError
 from ocvqa.core.files import DATA
-from ocvqa.experiments.config import Experiment, flatten, load_experiment, parse_overrides
-from ocvqa.experiments.datasets import datasets_of
+from ocvqa.core.settings import plain
+from ocvqa.experiments.data_stages import datasets_of
+from ocvqa.experiments.experiment import Experiment, flatten, load_experiment, parse_overrides
 from ocvqa.experiments.studies import runs_of
 
 SEEDED = settings(derandomize=True, max_examples=300, deadline=None, database=None)

@@ -9,9 +9,9 @@ import pytest
 
 from ocvqa.core.errors import InputError
 from ocvqa.core.files import DATA
+from ocvqa.questions.clevr_files import read_scenes
 from ocvqa.questions.commands import answer_questions, write_questions
-from ocvqa.questions.dataset import import_questions
-from ocvqa.questions.formats import read_scenes
+from ocvqa.questions.question_sets import import_questions
 from ocvqa.questions.templates import read_templates
 from ocvqa.questions.toy import toy_scenes, toy_vocabulary
 

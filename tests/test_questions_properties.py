@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ocvqa.questions.audit import audit_questions
-from ocvqa.questions.dataset import generate_questions, load_questions
+from ocvqa.datasets.question_audit import audit_questions
 from ocvqa.questions.executor import answer, trace
 from ocvqa.questions.generator import Generator, QuestionConfig
 from ocvqa.questions.programs import parse_program, program_json
-from ocvqa.questions.scenes import Lexicon, SceneIndex
+from ocvqa.questions.question_sets import generate_questions, load_questions
+from ocvqa.questions.scene_index import Lexicon, SceneIndex
 from ocvqa.questions.templates import FAMILIES
 from ocvqa.questions.toy import toy_scenes
 from ocvqa.worlds.vocabulary import Attribute, Term, Vocabulary, split_part_name

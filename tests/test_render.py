@@ -15,10 +15,10 @@ from PIL import Image
 
 from ocvqa.core.errors import InputError, OcvqaError
 from ocvqa.core.files import DATA
-from ocvqa.render import dataset
-from ocvqa.render.dataset import RenderConfig, render_scene, render_shard
+from ocvqa.render import shards
+from ocvqa.render.renderer import APT_LINE, Renderer, blender_version
+from ocvqa.render.shards import RenderConfig, render_scene, render_shard
 from ocvqa.render.shots import Prop, Shot, shot_of
-from ocvqa.render.worker import APT_LINE, Renderer, blender_version
 from ocvqa.worlds.images import ImageSet
 from ocvqa.worlds.look import Look
 from ocvqa.worlds.world import builtin_worlds, load_world
@@ -173,7 +173,7 @@ def test_an_interrupted_shard_resumes_to_the_same_bytes(tmp_path, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(dataset, "track", interrupted)
+        patch.setattr(shards, "track", interrupted)
         shard(tmp_path / "resumed", world, 4)
     first = min((tmp_path / "resumed" / "images").iterdir())
     written = first.stat().st_mtime_ns
@@ -208,7 +208,7 @@ def test_a_missing_library_is_explained(tmp_path, monkeypatch):
 def test_the_worker_ends_with_its_parent_even_during_a_long_render(tmp_path):
     script = """
 import threading
-from ocvqa.render.dataset import RenderConfig, Renderer, propose_scenes, rng_for, shot_of
+from ocvqa.render.shards import RenderConfig, Renderer, propose_scenes, rng_for, shot_of
 from ocvqa.worlds.world import load_world
 world = load_world("clevrtex")
 renderer = Renderer(world, RenderConfig(samples=100_000))

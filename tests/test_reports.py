@@ -14,13 +14,13 @@ from PIL import Image
 
 from ocvqa.analysis import claims
 from ocvqa.analysis.grid import Grid
-from ocvqa.analysis.items import ITEMS, family, files_of
-from ocvqa.analysis.names import SPLITS, WORLDS, parts
-from ocvqa.analysis.report import PAPER, build_report
 from ocvqa.analysis.results import load_results, merge_results, write_results
-from ocvqa.analysis.schema import RUN
 from ocvqa.core.errors import InputError
 from ocvqa.core.seeding import rng_for
+from ocvqa.protocol.items import ITEMS, family, files_of
+from ocvqa.protocol.names import SPLITS, WORLDS, parts
+from ocvqa.protocol.schemas import RUN
+from ocvqa.reporting.report import PAPER, build_report
 
 pytestmark = pytest.mark.xdist_group("reports")  # groups start first, so the long report is not left for last
 ODD = "=<b>R&D</b>_$\\x{|"  # a name that means something in each format that we write

@@ -13,7 +13,7 @@ import psutil
 import pytest
 from commands import OCVQA, TINY, ocvqa, ocvqa_json, records
 
-from ocvqa.core.store import stored
+from ocvqa.engine.store import stored
 
 pytestmark = pytest.mark.xdist_group("resilience")
 # Runs this short resume from a checkpoint only if they save at every step.

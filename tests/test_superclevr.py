@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ocvqa.render.catalog import builtin_shapes
+from ocvqa.render.assets.catalog import builtin_shapes
 from ocvqa.worlds.splits import make_splits
 from ocvqa.worlds.world import load_world
 

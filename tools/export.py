@@ -13,7 +13,8 @@ ROOT = Path(__file__).resolve().parents[1]
 
 
 def modules(root: Path) -> dict[Path, bytes]:
-    return {path.relative_to(root): path.read_bytes() for path in (root / "ocvqa").rglob("*.py")}
+    paths = (path for path in (root / "ocvqa").rglob("*.py") if path.name != "_modidx.py")  # the docs make that index
+    return {path.relative_to(root): path.read_bytes() for path in paths}
 
 
 def fresh_export() -> dict[Path, bytes]:
@@ -33,7 +34,7 @@ def main() -> None:
         sys.exit(f"These differ from the notebooks' export; run `make export`: {', '.join(map(str, stale))}")
     for path in stale:
         if path in wanted:
-            (ROOT / path).parent.mkdir(exist_ok=True)
+            (ROOT / path).parent.mkdir(parents=True, exist_ok=True)
             (ROOT / path).write_bytes(wanted[path])
         else:
             (ROOT / path).unlink()

@@ -18,7 +18,7 @@ from pathlib import Path
 import pandas as pd
 import psutil
 
-from ocvqa.core.store import read_record
+from ocvqa.engine.store import read_record
 
 ENCODER = "import torch\ndef patches():\n    return torch.nn.Conv2d(3, 384, 2, 2)\n"
 EXPERIMENT = """

@@ -16,11 +16,11 @@ from typing import Any
 import pandas as pd
 from scipy.special import ndtri
 
-from . import names
 from .grid import Grid
-from .markup import NOT_RUN, Correlation, Delta, Html, Table, Verdict, join, missing, not_run, tag
 from .statistics import Estimate, Seeds, Term, contrast
-from .summaries import id_cood_correlation, points
+from ..protocol import names
+from ..reporting.comparisons import id_cood_correlation, points
+from ..reporting.markup import NOT_RUN, Correlation, Delta, Html, Table, Verdict, join, missing, not_run, tag
 
 # %% ../../nbs/analysis/claims.ipynb #6fb04e57
 Comparison = Sequence[Term]

@@ -12,10 +12,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from . import names
 from .results import Results
-from .schema import RUN
 from .statistics import Score, Seeds, score_images
+from ..protocol import names
+from ..protocol.schemas import RUN
 
 # %% ../../nbs/analysis/grid.ipynb #b1cf5c70
 PAPER_SLOTS = 7

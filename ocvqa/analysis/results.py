@@ -16,7 +16,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ocvqa.analysis.schema import (
+from ..core.errors import InputError, unknown
+from ..core.files import DATA, write_atomically, write_json
+from ..core.spreadsheets import convert, read_cells
+from ocvqa.protocol.schemas import (
     KINDS,
     RUN,
     SCHEMAS,
@@ -27,9 +30,6 @@ from ocvqa.analysis.schema import (
     table_path,
     write_table,
 )
-from .spreadsheets import convert, read_cells
-from ..core.errors import InputError, unknown
-from ..core.files import DATA, write_atomically, write_json
 
 # %% ../../nbs/analysis/results.ipynb #e6398680
 def write_results(folder: str | Path, tables: Mapping[str, pd.DataFrame], experiment: Mapping[str, Any]) -> None:

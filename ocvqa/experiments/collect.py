@@ -17,19 +17,19 @@ from PIL import Image
 
 from ..analysis.results import write_results
 from ..analysis.scoring import score_run
-from ..core.config import plain
 from ..core.files import read_json, write_json
-from ..core.store import read_record
-from .config import describe, deviations, flatten
-from .datasets import Dataset
+from ..core.settings import plain
+from ..datasets.scene_audit import combinations_in
+from ..engine.jobs import Job, walk
+from ..engine.store import read_record
+from .data_stages import Dataset
+from .experiment import describe, deviations, flatten
 from .graph import Graph
-from .jobs import Job, walk
 from .studies import Run
 from ..features.probe import probe_attributes
 from ..features.tokens import TokenStore
-from ..questions.dataset import load_questions
+from ..questions.question_sets import load_questions
 from ..training.masks import score_masks, segmentation
-from ..worlds.audit import combinations_in
 from ..worlds.images import ImageSet
 from ..worlds.vocabulary import Vocabulary
 

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import OcvqaError
-from .hardware import describe_hardware, this_machine
+from ..engine.hardware import describe_hardware, this_machine
 from ..features.pretrained import Pretrained, has_bfloat16, known_models
-from ..render.gallery import shape_sheet
+from ..render.sheets import shape_sheet
 from ..worlds.world import load_world
 
 # %% ../../nbs/experiments/doctor.ipynb #31905988

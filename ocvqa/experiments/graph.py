@@ -12,21 +12,21 @@ from functools import partial, wraps
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
-from ..core.config import plain
 from ..core.errors import InputError
-from .config import Experiment
-from .datasets import Dataset
-from .jobs import Job, Keyed
+from ..core.settings import plain
+from ..engine.jobs import Job, Keyed
+from .data_stages import Dataset
+from .experiment import Experiment
 from .representations import Representation
 from .studies import Run
 from ..features.encoders import EncoderConfig, encode_images, encoder_fingerprint, encoder_shape
-from ..features.kmeans import encode_kmeans
 from ..features.oracle import encode_oracle, oracle_shape
+from ..features.pooled import pool_tokens
 from ..features.text import TextConfig, encode_text, text_fingerprint
 from ..models.dinosaur import SlotConfig, pretrain_flops
 from ..models.flops import Shape, checkpoints, example_flops
 from ..models.reader import ReaderConfig, Resizer, named_reader
-from ..questions.dataset import load_questions
+from ..questions.question_sets import load_questions
 from ..training.reader import Inputs, train_reader
 from ..training.slots import encode_slots, train_slots
 
@@ -180,7 +180,7 @@ class Graph:
         tokens, width = self.dense_shape(representation.encoder)
         work = _token_work(images, (config.tokens, width), kmeans_products=images * tokens**2 * width)
         arguments = {"config": config, "token_shard": dense, "seed": seed}
-        return Job("kmeans", f"{representation.name} tokens: {_subject(dense)}", encode_kmeans, arguments, work=work)
+        return Job("kmeans", f"{representation.name} tokens: {_subject(dense)}", pool_tokens, arguments, work=work)
 
     @once
     def _slots(self, dense: Job, name: str, model: Job, seed: int) -> Job:

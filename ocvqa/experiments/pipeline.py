@@ -15,24 +15,24 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from ..analysis.items import ITEMS
-from ..analysis.names import BACKBONES
-from ..analysis.report import build_report
 from ..core.errors import InputError, OcvqaError, unknown
 from ..core.files import REPORTS
-from ..core.store import checksum
-from .cluster import ClusterConfig, check_cluster
+from ..engine.cluster import ClusterConfig, check_cluster
+from ..engine.hardware import Machine, this_machine
+from ..engine.home import check_intact, experiment_folder, publish, update_manifest
+from ..engine.jobs import Job, Keyed, digest, walk
+from ..engine.scheduler import build
+from ..engine.store import checksum
 from .collect import results_job
-from .config import Experiment
-from .datasets import datasets_of
+from .costs import calibrate, check_disk, disk_bytes, wall_seconds
+from .data_stages import datasets_of
+from .experiment import Experiment
 from .graph import Graph
-from .hardware import Machine, this_machine
-from .home import check_intact, experiment_folder, publish, update_manifest
-from .jobs import Job, Keyed, digest, walk
-from .plan import calibrate, check_disk, disk_bytes, wall_seconds
-from .scheduler import build
 from .studies import Run, runs_of
 from ..features.pretrained import Pretrained
+from ..protocol.items import ITEMS
+from ..protocol.names import BACKBONES
+from ..reporting.report import build_report
 
 # %% ../../nbs/experiments/pipeline.ipynb #78ee6d24
 def _report(out: Path, results: Path, only: list[str] | None) -> None:

@@ -10,11 +10,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ..analysis.names import BASELINES, SLOT_MODELS, compose, parts
 from ..core.errors import InputError, unknown
 from ..features.encoders import EncoderConfig
-from ..features.kmeans import KMEANS7, KMEANS128, KMeansConfig
 from ..features.pretrained import known_models
+from ..pooling.kmeans import KMEANS7, KMEANS128, KMeansConfig
+from ..protocol.names import BASELINES, SLOT_MODELS, compose, parts
 
 # %% ../../nbs/experiments/representations.ipynb #03deb0ff
 Mechanism = Literal["slot-attention", "cross-attention"]

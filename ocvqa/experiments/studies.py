@@ -11,12 +11,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..analysis.items import ITEMS, Item
-from ..analysis.names import BACKBONES
 from ..core.errors import InputError, unknown
-from .config import Experiment, Study
-from .datasets import Dataset
+from .data_stages import Dataset
+from .experiment import Experiment, Study
 from .representations import Representation, check_encoder_names, find_representation
+from ..protocol.items import ITEMS, Item
+from ..protocol.names import BACKBONES
 from ..worlds.world import builtin_worlds
 
 # %% ../../nbs/experiments/studies.ipynb #e5f268cc

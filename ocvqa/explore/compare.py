@@ -19,10 +19,10 @@ from typing import Any
 import cloudpickle
 import pandas as pd
 
-from ..analysis.summary import summary
+from ..analysis.accuracies import summary
 from ..core.errors import InputError, OcvqaError
 from ..core.files import read_json, write_json
-from ..core.store import default_home
+from ..engine.store import default_home
 
 # %% ../../nbs/explore/compare.ipynb #19640f1c
 Encoder = str | Path | Callable[..., Any] | Mapping[str, Any]  # a source, a function or module, or encoder settings
@@ -35,7 +35,7 @@ def _run(
     settings: dict[str, Any],
     **where: Any,
 ) -> Path:
-    from ocvqa.experiments.config import load_experiment, merge
+    from ocvqa.experiments.experiment import load_experiment, merge
     from ocvqa.experiments.pipeline import Pipeline
     from ocvqa.features.custom import register_object
 
@@ -59,7 +59,7 @@ def _run(
 # %% ../../nbs/explore/compare.ipynb #8ccafd99
 def _serve(reply: str, parent: str) -> None:
     """The fresh process's side."""
-    from ocvqa.experiments.worker import die_with
+    from ocvqa.engine.worker import die_with
 
     die_with(int(parent))
     try:

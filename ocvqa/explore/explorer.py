@@ -12,9 +12,9 @@ from typing import Any
 import pandas as pd
 
 from ..core.errors import OcvqaError
+from ..datasets.scene_audit import combinations_in
 from .drawing import Html, figure, row, table, tag
-from .runs import RunView
-from ..worlds.audit import combinations_in
+from .run_view import RunView
 
 # %% ../../nbs/explore/explorer.ipynb #edfbee3b
 ANY = "(any)"

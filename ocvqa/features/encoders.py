@@ -18,11 +18,11 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from ..core.config import Count, settings
 from ..core.errors import InputError
 from ..core.files import write_json
 from ..core.progress import track
 from ..core.seeding import derive_seed, rng_for
+from ..core.settings import Count, settings
 from .arrays import KeyedArrays, holds_arrays
 from .backbones import Backbone, load_backbone
 from .custom import describe_callable, load_callable
@@ -40,6 +40,7 @@ class EncoderConfig:
     size: Count = 224  # images are resized to size × size
     final_norm: bool = False  # whether a backbone's tokens are taken after its last LayerNorm
     precision: Precision = "auto"  # of a backbone; your own code runs as you wrote it
+    _always_keyed = "source revision size final_norm precision"
 
     @property
     def kind(self) -> Literal["arrays", "code", "backbone"]:

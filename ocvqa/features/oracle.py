@@ -15,7 +15,7 @@ import numpy as np
 from ..core.errors import InputError, unknown
 from .tokens import write_tokens
 from ..questions.descriptions import MIN_PART_PIXELS
-from ..questions.scenes import Lexicon
+from ..questions.scene_index import Lexicon
 from ..worlds.images import ImageSet, Scene
 from ..worlds.vocabulary import Vocabulary
 

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.config import settings
 from ..core.errors import InputError, OcvqaError
 from ..core.files import read_json, write_json
 from ..core.progress import track
+from ..core.settings import settings
 from .pretrained import Precision, Pretrained, inference, load_transformer
 from .tokens import ArrayWriter, announce, map_array, to_half
 
@@ -70,6 +70,7 @@ class TextConfig:
     source: str = "google-t5/t5-base"  # a transformers model: its name on the hub, or a folder
     revision: str | None = None  # if not the pinned one, or the latest
     precision: Precision = "auto"
+    _always_keyed = "source revision precision"
 
 
 def text_fingerprint(config: TextConfig) -> str:

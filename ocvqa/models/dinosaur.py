@@ -13,8 +13,8 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from ..core.config import Count, Whole, settings
 from ..core.errors import InputError
+from ..core.settings import Count, Whole, settings
 from .cross_attention import CrossAttention
 from .slot_attention import SlotAttention, Start
 from .slot_decoder import Position, SlotDecoder
@@ -39,6 +39,8 @@ class SlotConfig:
     position: Position = "learned"
     octaves: Count = 4  # of relative positions
     append_centre: bool = False  # add the slot's (x, y) to its token
+    _always_keyed = """slots width hidden iterations decoder_layers decoder_hidden bottleneck heads
+        components start last_gradient position octaves append_centre"""
 
     def __post_init__(self) -> None:
         if self.bottleneck == "cross-attention" and self.width % self.heads:

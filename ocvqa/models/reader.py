@@ -14,8 +14,8 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from ..core.config import Count, settings
 from ..core.errors import InputError
+from ..core.settings import Count, settings
 from .cross_attention import CrossAttention
 from .flops import Shape
 from .slot_attention import SlotAttention
@@ -36,6 +36,7 @@ class ReaderConfig:
     dropout: Rate = 0.1
     attention_dropout: Rate = 0.1
     standardize: bool = False  # give each input feature mean 0 and variance 1 on the training data
+    _always_keyed = "layers width hidden heads norm dropout attention_dropout standardize"
 
     def __post_init__(self) -> None:
         if self.width % self.heads:
@@ -64,6 +65,7 @@ class Resizer:
     tokens: Count = 7
     width: Count = 256
     heads: Count = 4  # of cross-attention
+    _always_keyed = "kind tokens width heads"
 
     def __post_init__(self) -> None:
         if self.kind == "cross-attention" and self.width % self.heads:

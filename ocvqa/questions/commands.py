@@ -14,14 +14,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ..core.config import plain
 from ..core.errors import InputError, OcvqaError
 from ..core.progress import track
+from ..core.settings import plain
+from .clevr_files import FORMAT_VERSION, QuestionFile, infer_vocabulary, read_scenes
 from .executor import IllPosed, answer
-from .formats import FORMAT_VERSION, QuestionFile, infer_vocabulary, read_scenes
 from .generator import Generator, QuestionConfig
 from .programs import program_json
-from .scenes import Lexicon, SceneIndex
+from .scene_index import Lexicon, SceneIndex
 from ..worlds.images import Scene
 from ..worlds.vocabulary import Vocabulary
 

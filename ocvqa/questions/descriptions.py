@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from .scenes import Lexicon, SceneIndex
+from .scene_index import Lexicon, SceneIndex
 from ..worlds.images import Scene
 from ..worlds.vocabulary import NOUN, fold, split_part_name
 

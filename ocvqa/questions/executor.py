@@ -9,7 +9,7 @@ __all__ = ['IllPosed', 'answer_text', 'answer', 'trace']
 from typing import Any
 
 from .programs import Operator, Program, operators, step_types
-from .scenes import Part, SceneIndex, members
+from .scene_index import Part, SceneIndex, members
 from ..worlds.vocabulary import fold, split_part_name
 
 # %% ../../nbs/questions/executor.ipynb #3070702e

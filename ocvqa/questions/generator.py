@@ -13,13 +13,13 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
-from ..core.config import Count, settings
 from ..core.errors import InputError, unknown
 from ..core.seeding import derive_seed
+from ..core.settings import Count, settings
 from .descriptions import Catalog, Phrasebook
 from .executor import answer_text
 from .programs import Program
-from .scenes import members
+from .scene_index import members
 from .search import Attempt, DeadEnd, Form, forms, search
 from .templates import FAMILIES, family_templates
 from .wording import Speaker, write_program
@@ -38,6 +38,7 @@ class QuestionConfig:
     synonyms: bool = True
     balance: Literal["template", "string"] = "template"
     attempts: Annotated[int, Field(ge=1, le=1000)] = 6  # at one template, before the next family has its turn
+    _always_keyed = "per_image families max_filters phrasings synonyms balance attempts"
 
     def __post_init__(self) -> None:
         if not self.families:

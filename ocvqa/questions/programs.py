@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ..core.errors import InputError, unknown
-from .scenes import whole
+from .scene_index import whole
 from ..worlds.vocabulary import NOUN, fold
 
 # %% ../../nbs/questions/programs.ipynb #639183ca

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 from .descriptions import KIND, Catalog, Description, Filter, Phrasebook
-from .scenes import RELATIONS, members
+from .scene_index import RELATIONS, members
 from .templates import ABOUT_ATTRIBUTE, Node, Template
 from ..worlds.vocabulary import NOUN
 

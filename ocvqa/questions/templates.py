@@ -17,9 +17,9 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
-from ..core.config import parse, settings
 from ..core.errors import InputError, unknown
 from ..core.files import DATA, check_version, read_toml
+from ..core.settings import parse, settings
 
 # %% ../../nbs/questions/templates.ipynb #bd616e01
 class Node(NamedTuple):

@@ -14,8 +14,8 @@ import numpy as np
 from PIL import Image
 from pydantic import Field
 
-from ..core.config import Count, Positive, parse, settings
 from ..core.errors import InputError, unknown
+from ..core.settings import Count, Positive, parse, settings
 from ..worlds.images import Scene
 from ..worlds.look import Background, Lighting, Look
 from ..worlds.world import World
@@ -27,6 +27,7 @@ class RenderConfig:
     samples: Count = 3
     bounces: Annotated[int, Field(ge=1, le=64)] = 2
     denoise: bool = True  # with Open Image Denoise
+    _always_keyed = "size samples bounces denoise"
 
 # %% ../../nbs/render/shots.ipynb #66df9d7e
 Vector = tuple[float, float, float]

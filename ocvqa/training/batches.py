@@ -20,7 +20,7 @@ from ..core.seeding import rng_for
 from ..features.text import TextStore
 from ..features.tokens import TokenStore
 from ..models.batch import Batch, ranges, starts_of, take
-from ..questions.dataset import load_questions
+from ..questions.question_sets import load_questions
 from .loop import batch_at, to_device
 
 # %% ../../nbs/training/batches.ipynb #3509f5fe

@@ -22,11 +22,11 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor, nn
 
-from ..core.config import Count, NonNegative, Positive, Whole, settings
 from ..core.errors import OcvqaError
 from ..core.files import write_atomically
 from ..core.progress import track
 from ..core.seeding import derive_seed, rng_for
+from ..core.settings import Count, NonNegative, Positive, Whole, settings
 
 # %% ../../nbs/training/loop.ipynb #49739cc5
 @settings
@@ -40,6 +40,7 @@ class Optimization:
     half_life: Count = 100_000  # steps; of the exponential schedule
     weight_decay: NonNegative = 0.0
     clip: NonNegative = 0.0  # the largest norm of the gradient; 0 for no limit
+    _always_keyed = "name rate schedule warmup half_life weight_decay clip"
 
     def rate_at(self, step: int, steps: int) -> float:
         """The learning rate of `step`, counted from 0, in a run of `steps`."""

@@ -15,13 +15,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.config import Count, NonNegative, parse, plain, settings
 from ..core.errors import InputError, OcvqaError
 from ..core.files import read_json, write_atomically, write_json
 from ..core.progress import track
 from ..core.seeding import rng_for
+from ..core.settings import Count, NonNegative, parse, plain, settings
 from ..features.tokens import map_array
-from ..models.fast_reader import fast_logits
+from ..models.fast.reader import fast_logits
 from ..models.reader import Reader, ReaderConfig, Resizer
 from .batches import Examples, Inputs, Sampler, Words, every_question
 from .loop import Optimization, Trainer, autocast, load_tensors, seed_torch, to_device
@@ -37,6 +37,7 @@ class ReaderTraining:
     optimizer: Optimization = Optimization()
     muon: bool = False  # move the weight matrices by Muon, and only the rest by Adam
     save_seconds: NonNegative = 60.0  # at most this much training is lost to a kill
+    _always_keyed = "batch_size questions_per_image optimizer muon save_seconds"
 
     def __post_init__(self) -> None:
         if self.batch_size % self.questions_per_image:

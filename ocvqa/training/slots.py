@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.config import Count, Whole, parse, plain, settings
 from ..core.files import check_version, read_json, write_json
 from ..core.progress import track
 from ..core.seeding import rng_for
+from ..core.settings import Count, Whole, parse, plain, settings
 from ..features.tokens import TokenStore, write_tokens
 from ..models.dinosaur import Dinosaur, SlotConfig
 from .loop import Optimization, Trainer, autocast, batch_at, load_tensors, seed_torch, to_device
@@ -29,6 +29,7 @@ class SlotTraining:
     batch_size: Count = 128
     optimizer: Optimization = Optimization(rate=3e-4, schedule="cosine", warmup=10_000, clip=0.1)
     decoded_patches: Whole = 0  # reconstruct only this many random patches of an image in a step; 0 for all
+    _always_keyed = "steps batch_size optimizer decoded_patches"
 
 # %% ../../nbs/training/slots.ipynb #b7c70739
 _FORMAT = 1

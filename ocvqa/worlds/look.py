@@ -16,7 +16,7 @@ from typing import Annotated, Any, Literal
 from PIL import ImageColor
 from pydantic import AfterValidator, Field
 
-from ..core.config import Count, Fraction, NonNegative, Positive, Whole, settings
+from ..core.settings import Count, Fraction, NonNegative, Positive, Whole, settings
 
 # %% ../../nbs/worlds/look.ipynb #6a5fba96
 def is_file(asset: str) -> bool:
@@ -95,6 +95,7 @@ class Camera:
     elevation: Annotated[float, Field(ge=5, le=80)] = 42.0
     distance: Positive = 12.4
     jitter: NonNegative = 0.5  # the most that it moves along each axis
+    _always_keyed = "lens elevation distance jitter"
 
 
 @settings
@@ -106,6 +107,7 @@ class Lamp:
     strength: Positive  # pi lights a white surface that faces it to white
     softness: Turn = 20.0  # its apparent diameter
     color: Color = "white"
+    _always_keyed = "azimuth elevation strength softness color"
 
 
 @settings
@@ -113,6 +115,7 @@ class Lighting:
     ambient: NonNegative = 0.4  # the sky's brightness; an HDRI is scaled to light the floor as much
     lamps: tuple[Lamp, ...] = (Lamp(azimuth=-55, elevation=48, strength=2.5),)
     jitter: NonNegative = 15.0  # the most that a lamp's azimuth changes; its elevation changes half as much
+    _always_keyed = "ambient lamps jitter"
 
 # %% ../../nbs/worlds/look.ipynb #2443872c
 @settings
@@ -127,6 +130,7 @@ class Layout:
     min_pixels: Count = 65  # that each object shows at 224 px; scaled with the image's area
     min_visible: Fraction = 0.7  # the share of each outline that is neither hidden nor out of frame, as estimated
     max_parts: Whole = 3  # recoloured on one object
+    _always_keyed = "min_objects max_objects extent gap margin min_pixels min_visible max_parts"
 
     def __post_init__(self) -> None:
         if self.min_objects > self.max_objects:

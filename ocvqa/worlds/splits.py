@@ -10,9 +10,9 @@ import fractions
 import math
 from dataclasses import field
 
-from ..core.config import Fraction, settings
 from ..core.errors import InputError
 from ..core.seeding import rng_for
+from ..core.settings import Fraction, settings
 from .vocabulary import Combination, Vocabulary
 
 # %% ../../nbs/worlds/splits.ipynb #4c4bb6f8

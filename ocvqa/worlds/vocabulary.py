@@ -12,8 +12,8 @@ import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
-from ..core.config import settings
 from ..core.errors import unknown
+from ..core.settings import settings
 
 # %% ../../nbs/worlds/vocabulary.ipynb #0f013b8c
 @lru_cache(maxsize=2**14)
@@ -34,6 +34,7 @@ class Term:
     plural: str | None = None  # of `name`, where English is irregular
     aliases: tuple[str, ...] = ()  # other spellings in files; never used in a question
     category: str | None = None  # the super-category of a shape
+    _always_keyed = "name words plural aliases category"
 
     def __post_init__(self) -> None:
         if not all(fold(spelling) for spelling in self.spellings) or self.plural == "":
@@ -80,6 +81,7 @@ class Attribute:
     values: tuple[Term, ...]
     asked: bool = True  # whether questions may mention it
     words: tuple[str, ...] = ()  # what questions call it, if not by its name: "type" for the shape of a vehicle
+    _always_keyed = "name values asked words"
 
     def __post_init__(self) -> None:
         if not all(map(fold, (self.name, *self.words))) or fold(self.name) in RESERVED:
@@ -101,6 +103,7 @@ class Vocabulary:
     categories: tuple[Term, ...] = ()
     parts: tuple[Term, ...] = ()  # the kind "door" covers "front_left_door"
     part_attributes: tuple[str, ...] = ()  # those in which a part may differ from its object
+    _always_keyed = "attributes categories parts part_attributes"
 
     def __post_init__(self) -> None:
         if not 1 <= len(self.attributes) <= MAX_ATTRIBUTES:

@@ -14,9 +14,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..core.config import parse, plain, settings
 from ..core.errors import InputError, unknown
 from ..core.files import DATA, read_text, read_toml
+from ..core.settings import parse, plain, settings
 from .look import Background, Camera, Layout, Lighting, Look, Surface, fields_of, is_file, merge
 from .splits import SplitConfig
 from .vocabulary import Attribute, Term, Vocabulary, by_spelling, fold
