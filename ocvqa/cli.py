@@ -68,7 +68,7 @@ def _plan(args: Namespace) -> _Output:
 
 def _report(args: Namespace) -> _Output:
     from ocvqa.analysis.results import merge_results
-    from ocvqa.engine.home import find_results
+    from ocvqa.experiments.finding import find_results
     from ocvqa.reporting.report import build_report
 
     home = default_home(args.home)

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from ocvqa.core.errors import InputError
 from ocvqa.core.files import DATA
 from ocvqa.core.settings import plain
-from ocvqa.experiments.data_stages import datasets_of
 from ocvqa.experiments.experiment import Experiment, flatten, load_experiment, parse_overrides
+from ocvqa.experiments.stages.data import datasets_of
 from ocvqa.experiments.studies import runs_of
 
 SEEDED = settings(derandomize=True, max_examples=300, deadline=None, database=None)

@@ -7,12 +7,13 @@ from PIL import Image
 from transformers import AutoImageProcessor, Dinov2Model, SiglipVisionModel
 
 from ocvqa.features.encoders import Encoder, EncoderConfig, encoder_shape, to_pixels
-from ocvqa.features.pretrained import Pretrained, known_models
+from ocvqa.features.pretrained import Pretrained
+from ocvqa.protocol.backbones import BACKBONES
 
 
 @pytest.mark.parametrize(("name", "stock_class"), [("dinov2", Dinov2Model), ("siglip2", SiglipVisionModel)])
 def test_builtin_encoder_matches_transformers(name, stock_class):
-    config = EncoderConfig(source=known_models()[name]["source"], final_norm=True, precision="float32")
+    config = EncoderConfig(source=BACKBONES[name].source, final_norm=True, precision="float32")
     picture = Image.fromarray(np.random.default_rng(0).integers(256, size=(224, 224, 3), dtype=np.uint8))
     tokens, summary, grid = Encoder(config)(to_pixels([picture], config.size))
     assert tokens.shape[1:] == encoder_shape(config) and grid[0] * grid[1] == tokens.shape[1]

@@ -25,10 +25,10 @@ from ..core.errors import InputError, OcvqaError
 from ..core.files import read_json
 from ..core.progress import BAR, Bar
 from .cluster import ClusterConfig, run_on_cluster
+from .costs import priorities
 from .hardware import Machine
 from .jobs import Job, walk
 from .worker import attempt, die_with, explain, kill_descendants, record_failure
-from ..experiments.costs import priorities
 
 # %% ../../nbs/engine/scheduler.ipynb #10b1a1be
 @contextlib.contextmanager
@@ -48,7 +48,7 @@ def _run_here(job: Job, home: Path, machine: Machine, seats: str) -> None:
         row = 1 + stack.enter_context(_seat(seats, "row", machine.workers))
         terminal = stack.enter_context(os.fdopen(os.dup(2), "w"))  # stderr itself is about to become the log
         BAR.set(Bar(row, job.label, terminal))
-        on_gpu = bool(machine.gpus) and job.uses_device
+        on_gpu = bool(machine.gpus) and job.stage.uses_device
         if on_gpu:
             os.environ["CUDA_VISIBLE_DEVICES"] = machine.gpus[
                 stack.enter_context(_seat(seats, "gpu", len(machine.gpus)))
@@ -74,7 +74,7 @@ def _run_graph(
     class Build(luigi.Task):
         name = luigi.Parameter()
         priority = property(lambda self: rank[self.name])
-        resources = property(lambda self: {"gpu": 1} if gpus and by_name[self.name].uses_device else {})
+        resources = property(lambda self: {"gpu": 1} if gpus and by_name[self.name].stage.uses_device else {})
 
         def requires(self) -> list[Any]:
             return [Build(need.name) for need in by_name[self.name].needs if need.name in by_name]

@@ -15,7 +15,8 @@ from typing import Any
 
 from ..core.errors import OcvqaError
 from ..engine.hardware import describe_hardware, this_machine
-from ..features.pretrained import Pretrained, has_bfloat16, known_models
+from ..features.pretrained import Pretrained, has_bfloat16
+from ..protocol.backbones import PINNED
 from ..render.sheets import shape_sheet
 from ..worlds.world import load_world
 
@@ -63,7 +64,7 @@ def _outcome(name: str, check: Callable[[], str]) -> dict[str, Any]:
 
 def examine(home: Path) -> list[dict[str, Any]]:
     """The outcome of every check."""
-    models = {model["source"]: partial(_model, model["source"]) for model in known_models().values()}
+    models = {source: partial(_model, source) for source in PINNED}
     checks: dict[str, Callable[[], str]] = {
         "blender": _blender,
         **models,

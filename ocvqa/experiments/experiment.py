@@ -10,7 +10,7 @@ __all__ = ['Name', 'Names', 'FORMAT', 'DataConfig', 'Study', 'Experiment', 'merg
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import field, fields
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,7 +19,7 @@ from pydantic import Field, StringConstraints
 
 from ..core.errors import InputError, unknown
 from ..core.files import DATA, check_version, read_toml
-from ..core.settings import Count, Whole, parse, plain, settings
+from ..core.settings import Count, Whole, identity, parse, plain, settings
 from ..engine.cluster import ClusterConfig
 from ..engine.jobs import digest
 from ..features.encoders import EncoderConfig
@@ -233,9 +233,9 @@ _NOT_PROTOCOL = ("name", "note", "studies", "only", "encoders", "cluster", "thre
 _OF_NO_EFFECT = ("data.shard", "training.save_seconds")
 
 
-def describe(experiment: Experiment) -> dict[str, Any]:
+def describe(experiment: Experiment, form: Callable[[Any], Any] = identity) -> dict[str, Any]:
     """The settings as plain data that can be published: file names stand for paths, and the cluster is left out."""
-    table = {key: value for key, value in plain(experiment).items() if key not in ("cluster", "threads")}
+    table = {key: value for key, value in form(experiment).items() if key not in ("cluster", "threads")}
     for key in ("worlds", "datasets"):
         table[key] = [Path(item).name for item in table[key]]
     for encoder in table["encoders"].values():
@@ -250,7 +250,7 @@ def deviations(experiment: Experiment, slot_encoders: Sequence[str] = ()) -> lis
     own_schedules = [name for name in slot_encoders if name in paper.slot_training_for | experiment.slot_training_for]
 
     def protocol(each: Experiment) -> dict[str, Any]:
-        table = {key: value for key, value in describe(each).items() if key not in _NOT_PROTOCOL}
+        table = {key: value for key, value in describe(each, plain).items() if key not in _NOT_PROTOCOL}
         table["slot_training_for"] = {name: plain(each.slot_training_of(name)) for name in own_schedules}
         return dict(flatten(table))
 

@@ -8,22 +8,25 @@ __all__ = ['Run', 'runs_of']
 # %% ../../nbs/experiments/studies.ipynb #4a6f8a08
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..core.errors import InputError, unknown
-from .data_stages import Dataset
+from .encoders import Encoders, PlannedEncoder
 from .experiment import Experiment, Study
-from .representations import Representation, check_encoder_names, find_representation
+from .stages.data import Dataset
+from ..protocol.backbones import BACKBONES
 from ..protocol.items import ITEMS, Item
-from ..protocol.names import BACKBONES
+from ..protocol.representations import QUESTION_ONLY, Representation
 from ..worlds.world import builtin_worlds
 
 # %% ../../nbs/experiments/studies.ipynb #e5f268cc
 @dataclass(frozen=True)
 class Run:
+    experiment: Experiment = field(hash=False, repr=False)
     dataset: Dataset
     representation: Representation
+    encoder: PlannedEncoder | None  # the baselines have none
     slots: int | None  # for representations with a pretrained bottleneck
     reader: str
     seed: int
@@ -51,9 +54,8 @@ def _allows(allowed: Sequence[str] | None, name: str) -> bool:
     return not allowed or name.lower() in map(str.lower, allowed)
 
 
-def _runs(experiment: Experiment, study: Study, datasets: Sequence[Dataset]) -> Iterator[Run]:
-    names = study.representations or experiment.representations
-    representations = [find_representation(name, experiment.encoders) for name in names]
+def _runs(experiment: Experiment, study: Study, datasets: Sequence[Dataset], encoders: Encoders) -> Iterator[Run]:
+    representations = [encoders.find(name) for name in study.representations or experiment.representations]
     readers, seeds = study.readers or experiment.readers, study.seeds or experiment.seeds
     for dataset in datasets:
         if _allows(study.worlds, dataset.world) and _allows(study.splits, dataset.split):
@@ -61,14 +63,14 @@ def _runs(experiment: Experiment, study: Study, datasets: Sequence[Dataset]) -> 
             sizes = [*(size for size in study.train_images or () if size < full), full]
             for each, reader, seed, size in itertools.product(representations, readers, seeds, sizes):
                 for slots in (study.slots or (experiment.slots.slots,)) if each.variant.bottleneck else (None,):
-                    yield Run(dataset, each, slots, reader.lower(), seed, size)
+                    yield Run(experiment, dataset, each, encoders.get(each.backbone), slots, reader.lower(), seed, size)
 
 # %% ../../nbs/experiments/studies.ipynb #13dd39ff
 def _shows(item: Item, study: str, run: Run) -> bool:
-    is_own = run.representation.encoder_name not in ("", *BACKBONES) and len(item.representations) > 1
+    is_own = run.representation.backbone not in ("", *BACKBONES) and len(item.representations) > 1
     filters = (item.worlds, item.splits, item.readers, () if is_own else item.representations)
     names = (run.dataset.world, run.dataset.split, run.reader, run.representation.name)
-    is_baseline = study == "main" and names[-1] == "question-only" and names[-1] in item.representations
+    is_baseline = study == "main" and run.representation == QUESTION_ONLY and names[-1] in item.representations
     return (item.study == study or is_baseline) and all(map(_allows, filters, names))
 
 
@@ -79,7 +81,7 @@ def _selected(experiment: Experiment, study: str, run: Run) -> bool:
 
 def runs_of(experiment: Experiment, datasets: Sequence[Dataset]) -> dict[str, list[Run]]:
     """The selected runs of each study."""
-    check_encoder_names(experiment.encoders)
+    encoders = Encoders(experiment.encoders)
     for choice in experiment.only:
         if choice.lower() not in (known := [*experiment.studies, *ITEMS]):
             raise InputError(f"{experiment.name}: only: {unknown('study, table or figure', choice, known)}")
@@ -91,7 +93,7 @@ def runs_of(experiment: Experiment, datasets: Sequence[Dataset]) -> dict[str, li
             for axis, given, known in [("world", study.worlds, worlds), ("split", study.splits, splits)]:
                 if wrong := [each for each in given or () if not _allows(known, each)]:
                     raise InputError(unknown(axis, wrong[0], known))
-            runs = dict.fromkeys(_runs(experiment, study, datasets))
+            runs = dict.fromkeys(_runs(experiment, study, datasets, encoders))
         except InputError as error:
             raise InputError(f"{experiment.name}: study {name}: {error}") from None
         studies[name] = [run for run in runs if _selected(experiment, name, run)]

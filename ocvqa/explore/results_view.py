@@ -15,8 +15,9 @@ import pandas as pd
 from ..analysis.accuracies import summary
 from ..analysis.results import load_results
 from ..core.errors import InputError, unknown
-from ..engine.home import find_results, read_manifest
+from ..engine.home import read_manifest
 from ..engine.store import default_home
+from ..experiments.finding import find_results
 from .drawing import Html, tag
 from .world_view import Splits
 from ..protocol.names import canonical

@@ -26,8 +26,9 @@ from ..core.settings import Count, settings
 from .arrays import KeyedArrays, holds_arrays
 from .backbones import Backbone, load_backbone
 from .custom import describe_callable, load_callable
-from .pretrained import Precision, Pretrained, inference, known_models
+from .pretrained import Precision, Pretrained, inference
 from .tokens import ArrayWriter, Grid, to_half
+from ..protocol.backbones import BACKBONES
 from ..worlds.images import ImageSet
 
 # %% ../../nbs/features/encoders.ipynb #03a80c38
@@ -144,9 +145,9 @@ def _try_out(encoder: Encoder, pixels: Tensor) -> np.ndarray:
 
 def encoder_shape(config: EncoderConfig) -> tuple[int, int]:
     """The number of tokens for an image, and their width."""
-    for model in known_models().values():
-        if model["source"] == config.source and "shape" in model and config.size == 224:
-            return model["shape"][0], model["shape"][1]
+    for builtin in BACKBONES.values():
+        if builtin.source == config.source and config.size == 224:
+            return builtin.shape
     if config.kind == "arrays":
         arrays = KeyedArrays(config.source)
         tokens = _checked(arrays.batch([arrays.first]), 1, config.source).tokens

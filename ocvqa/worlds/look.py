@@ -59,6 +59,7 @@ class Look(Surface):
     scale: Positive = 1.0
     poses: Annotated[tuple[tuple[float, float, float], ...], Field(min_length=1)] | None = None  # about x, y, z
     yaw: tuple[Turn, Turn] | None = None  # the front's angle from the camera, to either side: 0 faces it
+    _always_keyed = "scale"
 
     def __post_init__(self) -> None:
         if self.yaw and self.yaw[0] > self.yaw[1]:
@@ -85,6 +86,7 @@ class Background(Surface):
 
     roughness: Fraction | None = 0.9
     hdri: str | None = None  # one of Blender's eight, such as "forest", or an .exr or .hdr file
+    _always_keyed = "roughness"
 
 
 @settings

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from ..core.errors import InputError, unknown
 from ..core.files import DATA, read_text, read_toml
-from ..core.settings import parse, plain, settings
+from ..core.settings import identity, parse, settings
 from .look import Background, Camera, Layout, Lighting, Look, Surface, fields_of, is_file, merge
 from .splits import SplitConfig
 from .vocabulary import Attribute, Term, Vocabulary, by_spelling, fold
@@ -83,7 +83,7 @@ def _locate(surface: S, folder: Path, place: str) -> S:
 
 def _portable(surface: Surface) -> dict[str, Any]:
     files = {field: _digests(asset) for field, asset in assets_of(surface).items() if is_file(asset)}
-    return plain(fields_of(type(surface), surface)) | files
+    return {name: value for name, value in identity(surface).items() if value is not None} | files
 
 # %% ../../nbs/worlds/world.ipynb #2e51e76d
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -135,7 +135,7 @@ class World:
         vocabulary = self.vocabulary
         return {
             "surfaces": [[place, _portable(surface)] for place, surface in self.surfaces().items()],
-            "stage": plain([self.layout, self.camera, self.lighting]),
+            "stage": identity([self.layout, self.camera, self.lighting]),
             "parts": self.part_kinds,
             "part_attributes": list(vocabulary.part_attributes),
             "asked": list(vocabulary.asked) if vocabulary.parts else [],
