@@ -25,7 +25,7 @@ from tabulate import tabulate
 from .core.errors import InputError, OcvqaError
 from .engine.store import default_home
 
-# %% ../nbs/cli.ipynb #fa0da827
+# %% ../nbs/cli.ipynb #bf2dff7e
 class _Output(NamedTuple):
     data: Any
     text: str
@@ -41,7 +41,7 @@ def _pipeline(args: Namespace) -> Any:
 
 
 def _run(args: Namespace) -> _Output:
-    from ocvqa.analysis.accuracies import summary
+    from ocvqa.analysis.results import summary
 
     pipeline = _pipeline(args)
     paths = pipeline.run(default_home(args.home), args.workers, args.device)
@@ -67,7 +67,7 @@ def _plan(args: Namespace) -> _Output:
 
 
 def _report(args: Namespace) -> _Output:
-    from ocvqa.analysis.results import merge_results
+    from ocvqa.analysis.merging import merge_results
     from ocvqa.experiments.finding import find_results
     from ocvqa.reporting.report import build_report
 

@@ -14,13 +14,15 @@ from PIL import Image
 
 from ocvqa.analysis import claims
 from ocvqa.analysis.grid import Grid
-from ocvqa.analysis.results import load_results, merge_results, write_results
+from ocvqa.analysis.merging import merge_results
+from ocvqa.analysis.results import PAPER, load_results, write_results
 from ocvqa.core.errors import InputError
 from ocvqa.core.seeding import rng_for
-from ocvqa.protocol.items import ITEMS, family, files_of
-from ocvqa.protocol.names import SPLITS, WORLDS, parts
+from ocvqa.protocol.names import SPLITS, WORLDS
+from ocvqa.protocol.representations import family, representation
 from ocvqa.protocol.schemas import RUN
-from ocvqa.reporting.report import PAPER, build_report
+from ocvqa.reporting.catalogue import ITEMS
+from ocvqa.reporting.report import build_report
 
 pytestmark = pytest.mark.xdist_group("reports")  # groups start first, so the long report is not left for last
 ODD = "=<b>R&D</b>_$\\x{|"  # a name that means something in each format that we write
@@ -46,7 +48,7 @@ def full_grid():
 
 def simulate_run(run, rows):
     """Add one run. By construction slots beat dense, and less diversity raises ID and lowers COOD."""
-    name, variant = run["representation"], parts(run["representation"])[1]
+    name, variant = run["representation"], representation(run["representation"]).variant.suffix
     rng = rng_for(0, "simulated", *run.values())
     hardness = {"medium": 1, "hard": 2}.get(run["split"], 0)
     skill = {"question-only": 40, "oracle": 92}.get(name, SKILL.get(variant, 55)) + rng.normal(0, 0.3)
@@ -82,7 +84,9 @@ def simulate(folder, runs):
     rows = {name: [] for name in ["results", "images", "breakdown", "losses", "costs", "slots"]}
     for values in runs:
         run = dict(zip(RUN, values, strict=True))
-        simulate_run(run | {"slots": run["slots"] * ("+slots" in parts(run["representation"])[1])}, rows)
+        simulate_run(
+            run | {"slots": run["slots"] * ("+slots" in representation(run["representation"]).variant.suffix)}, rows
+        )
     experiment = {
         "name": ODD,
         "note": f"Simulated. {ODD}",
@@ -143,7 +147,7 @@ def results(tmp_path_factory):
 def test_a_full_grid_yields_every_item_and_names_stay_text(results, tmp_path):
     out = tmp_path / "le {rapport} é"
     report = build_report(results, out)
-    assert {out / name for key in ITEMS for name in files_of(key).values()} < set(report["files"])
+    assert {out / name for item in ITEMS.values() for name in item.files.values()} < set(report["files"])
     pages = {path.name: Parsed(path) for path in out.glob("*.html")}
     assert len(pages) == 6
     for name, page in pages.items():
@@ -164,7 +168,8 @@ def test_a_full_grid_yields_every_item_and_names_stay_text(results, tmp_path):
 
 def test_claims_find_what_was_simulated(results):
     judged = claims.judge(Grid(load_results(results))).query("world == 'clevrtex' and backbone == 'dinov2'")
-    verdicts = {claims.CLAIMS[row.claim].finding: row.verdict for row in judged.itertuples()}
+    findings = {claim.id: claim.finding for section in claims.CLAIMS.values() for claim in section}
+    verdicts = {findings[row.claim]: row.verdict for row in judged.itertuples()}
     assert "not run" not in verdicts.values()
     assert {finding for finding, verdict in verdicts.items() if verdict == "contradicted"} == {
         "With the large reader, dense wins on easy",

@@ -14,6 +14,7 @@ import pandas as pd
 
 from .statistics import mean, score_images
 from ..core.errors import OcvqaError
+from ..protocol.names import TEST_SETS
 
 # %% ../../nbs/analysis/scoring.ipynb #7c5e81f3
 def _breakdown(questions: pd.DataFrame, right: np.ndarray, scenes: Sequence[Sequence[str]] | None) -> list[dict]:
@@ -52,13 +53,13 @@ def score_run(
 ) -> dict[str, pd.DataFrame]:
     """One run's rows of the tables `results`, `images` and `breakdown`.
 
-    `predictions[set]` is (checkpoints, questions) and indexes `answers`; "id-shuffled" has the last checkpoint alone.
+    `predictions[set]` is (checkpoints, questions) and indexes `answers`; a control has the last checkpoint alone.
     `combinations[set][image][object]` names an object's combination. The FLOPs are those of one training step.
     """
     rows: dict[str, list[dict]] = {"results": [], "images": [], "breakdown": []}
     for name, predicted in predictions.items():
-        shuffled = name == "id-shuffled"
-        table, evaluated = (questions["id"], steps[-1:]) if shuffled else (questions[name], steps)
+        shuffled = TEST_SETS[name].shuffles
+        table, evaluated = (questions[shuffled], steps[-1:]) if shuffled else (questions[name], steps)
         right = _mark(name, predicted, table["answer"], answers, len(evaluated))
         if table.empty:
             continue
@@ -73,6 +74,6 @@ def score_run(
         by_image = zip(images, correct[-1], asked, strict=True)
         rows["images"] += [{**label, "image": image, "correct": hits, "n": n} for image, hits, n in by_image]
         if not shuffled:
-            scenes = combinations.get(name) if name.startswith("cood") else None
+            scenes = combinations.get(name) if TEST_SETS[name].held_out else None
             rows["breakdown"] += [{**label, **row} for row in _breakdown(table, right[-1], scenes)]
     return {name: pd.DataFrame(found) for name, found in rows.items()}

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['REPORT', 'Pipeline']
 
-# %% ../../nbs/experiments/pipeline.ipynb #2ebf948b
+# %% ../../nbs/experiments/pipeline.ipynb #e440edf4
 import contextlib
 import importlib
 import inspect
@@ -33,10 +33,10 @@ from .stages.results import results_job
 from .stages.tokens import slot_model_job
 from .studies import Run, runs_of
 from ..protocol.backbones import BACKBONES
-from ..protocol.items import ITEMS
+from ..reporting.catalogue import ITEMS
 from ..reporting.report import build_report
 
-# %% ../../nbs/experiments/pipeline.ipynb #78ee6d24
+# %% ../../nbs/experiments/pipeline.ipynb #ddd90079
 def _report(out: Path, results: Path, only: list[str] | None) -> None:
     build_report(results, out, only)
 
@@ -47,7 +47,7 @@ REPORT = Stage("report", _report, lambda **_: {"reports": 1, "bytes": 1.5e7})
 def _report_job(experiment: Experiment, results: Job) -> Job:
     chosen = [choice.lower() for choice in experiment.only]
     only = chosen if chosen and all(choice in ITEMS for choice in chosen) else None
-    code = sorted([*REPORTS.glob("*.ipynb"), *Path(inspect.getfile(build_report)).parent.glob("*.py")])
+    code = sorted([*REPORTS.glob("[a-z]*.*"), *Path(inspect.getfile(build_report)).parent.glob("*.py")])
     return REPORT.job("write the report", results=results, only=Keyed(only, [only, digest(list(map(checksum, code)))]))
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Run', 'runs_of']
 
-# %% ../../nbs/experiments/studies.ipynb #4a6f8a08
+# %% ../../nbs/experiments/studies.ipynb #9e338aad
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +16,8 @@ from .encoders import Encoders, PlannedEncoder
 from .experiment import Experiment, Study
 from .stages.data import Dataset
 from ..protocol.backbones import BACKBONES
-from ..protocol.items import ITEMS, Item
+from ..protocol.items import Item
+from ..reporting.catalogue import ITEMS
 from ..protocol.representations import QUESTION_ONLY, Representation
 from ..worlds.world import builtin_worlds
 

@@ -19,7 +19,7 @@ from typing import Any
 import cloudpickle
 import pandas as pd
 
-from ..analysis.accuracies import summary
+from ..analysis.results import summary
 from ..core.errors import InputError, OcvqaError
 from ..core.files import read_json, write_json
 from ..engine.store import default_home

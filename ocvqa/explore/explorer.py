@@ -13,8 +13,8 @@ import pandas as pd
 
 from ..core.errors import OcvqaError
 from ..datasets.scene_audit import combinations_in
-from .drawing import Html, figure, row, table, tag
 from .run_view import RunView
+from ..reporting.templating import VIEWS, Html
 
 # %% ../../nbs/explore/explorer.ipynb #edfbee3b
 ANY = "(any)"
@@ -43,25 +43,17 @@ class QuestionTable:
                 keep &= (self.predicted[title] == self.questions["answer"]) == correct
         return keep.index[keep].tolist()
 
-# %% ../../nbs/explore/explorer.ipynb #c2fdb97c
-def _verdict(answer: str, truth: str) -> Html:
-    mark, colour = ("✓", "#0072b2") if answer == truth else ("✗", "#d55e00")
-    return tag("b", f"{mark} {answer}", style=f"color:{colour}")
-
-
+# %% ../../nbs/explore/explorer.ipynb #2d54756e
 def _card(runs: Mapping[str, RunView], found: QuestionTable, name: str, number: int) -> Html:
     question = found.questions.loc[number]
     scene = next(iter(runs.values())).scene(question["image"], name)
-    verdicts = ([title, _verdict(answer, question["answer"])] for title, answer in found.predicted.loc[number].items())
-    answers = table(["true answer", question["answer"]], verdicts)
-    slots = (run.slot_masks(question["image"], name) for run in runs.values() if run.columns["slots"])
-    return tag(
-        "div",
-        tag("h4", question["question"]),
-        row([figure(scene.image, f"{name} image {question['image']}, {question['family']}"), answers]),
-        tag("details", tag("summary", "Slot masks"), *slots),
-        scene.steps(question["program"]),
+    truth, predicted = question["answer"], found.predicted.loc[number].items()
+    answers = VIEWS.table(
+        ["true answer", truth], ([title, VIEWS.answer(said, said == truth)] for title, said in predicted)
     )
+    slots = (run.slot_masks(question["image"], name) for run in runs.values() if run.columns["slots"])
+    picture = VIEWS.figure(scene.image, f"{name} image {question['image']}, {question['family']}")
+    return VIEWS.question(question["question"], picture, answers, slots, scene.steps(question["program"]))
 
 # %% ../../nbs/explore/explorer.ipynb #4af1c489
 class _Explorer:
@@ -109,10 +101,10 @@ class _Explorer:
         try:
             replies = {title: run.ask(self.typed.value, image, self.set.value) for title, run in self.runs.items()}
         except OcvqaError as error:
-            self.replies.value = tag("i", error)
+            self.replies.value = VIEWS.remark(error)
             return
-        best = ([title, tag("b", reply.index[0]), f"{reply.iloc[0]:.0%}"] for title, reply in replies.items())
-        self.replies.value = table(["your question", "answer", "probability"], best)
+        best = ([title, VIEWS.answer(reply.index[0]), f"{reply.iloc[0]:.0%}"] for title, reply in replies.items())
+        self.replies.value = VIEWS.table(["your question", "answer", "probability"], best)
 
 
 def explorer(runs: Mapping[str, RunView]) -> Any:

@@ -5,23 +5,22 @@
 # %% auto #0
 __all__ = ['ResultsView', 'open_results']
 
-# %% ../../nbs/explore/results_view.ipynb #2057c982
+# %% ../../nbs/explore/results_view.ipynb #dad60309
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ..analysis.accuracies import summary
-from ..analysis.results import load_results
+from ..analysis.results import load_results, summary
 from ..core.errors import InputError, unknown
 from ..engine.home import read_manifest
 from ..engine.store import default_home
 from ..experiments.finding import find_results
-from .drawing import Html, tag
 from .world_view import Splits
 from ..protocol.names import canonical
 from ..protocol.schemas import RUN, SCHEMAS
+from ..reporting.templating import VIEWS, Html
 
 if TYPE_CHECKING:
     from ocvqa.explore.run_view import RunView
@@ -83,9 +82,8 @@ class ResultsView:
 
         first = self.runs(**columns)[0].columns
         runs = self.runs(**columns | {"world": first["world"], "split": first["split"]})
-        varying = [
-            key for key in RUN if len({run.columns[key] for run in runs} - {None}) > 1 and key != "representation"
-        ]
+        others = (key for key in RUN if key != "representation")
+        varying = [key for key in others if len({run.columns[key] for run in runs} - {None}) > 1]
 
         def title(run: "RunView") -> str:
             details = [f"{key} {run.columns[key]}" for key in varying if run.columns[key] is not None]
@@ -95,7 +93,7 @@ class ResultsView:
 
     def _repr_html_(self) -> str:
         about, numbers = self._results.experiment, self.summary().to_html(index=False, float_format="%.1f", max_rows=60)
-        return tag("div", tag("b", about.get("name", "")), tag("p", about.get("note", "")), Html(numbers))
+        return VIEWS.titled(about.get("name", ""), Html(numbers), about.get("note", ""))
 
 
 def open_results(name: str | Path = "quick", home: str | Path | None = None) -> ResultsView:

@@ -13,18 +13,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from ..core.errors import InputError, unknown
 from ..core.files import read_json
 from ..core.settings import parse
 from ..engine.store import Artifact, read_record
-from .drawing import Html, figure, row, table, tinted
 from .scene_view import SceneView
 from ..features.text import TextConfig, TextEncoder
 from ..features.tokens import TokenStore
-from ..protocol.names import label
+from ..protocol.representations import representation
 from ..protocol.schemas import RUN
 from ..questions.question_sets import load_questions
+from ..reporting.pictures import tinted
+from ..reporting.templating import VIEWS, Html
 from ..training.masks import segmentation
 from ..worlds.images import ImageSet
 from ..worlds.vocabulary import Vocabulary
@@ -126,8 +128,9 @@ class RunView:
         scene = self.scene(image, name)
         shards = (np.load(self._folder(shard) / "masks.npy", mmap_mode="r") for shard in self._of_set("tokens", name))
         slots = segmentation([masks for shard in shards for masks in shard][image], scene.image.size[::-1])
-        panels = [figure(scene.image, "image"), figure(tinted(scene.image, slots), "slots")]
-        return row(panels if scene.mask is None else [*panels, figure(tinted(scene.image, scene.mask), "true objects")])
+        masks = {"slots": slots} if scene.mask is None else {"slots": slots, "true objects": scene.mask}
+        tints = {text: tinted(scene.image, Image.fromarray(mask.astype(np.uint8))) for text, mask in masks.items()}
+        return VIEWS.row(VIEWS.figure(picture, text) for text, picture in {"image": scene.image, **tints}.items())
 
     def ask(self, question: str, image: int, name: str = "cood") -> pd.Series:
         """The reader's probability for each answer to any question, the likeliest first."""
@@ -147,9 +150,8 @@ class RunView:
         return pd.Series(logits[0].softmax(0).numpy(), self.answers, name="probability").sort_values(ascending=False)
 
     def __repr__(self) -> str:
-        return (
-            f"<{label(self.columns['representation'])} run: {', '.join(f'{k}={v}' for k, v in self.columns.items())}>"
-        )
+        columns = ", ".join(f"{key}={value}" for key, value in self.columns.items())
+        return f"<{representation(self.columns['representation']).label} run: {columns}>"
 
     def _repr_html_(self) -> str:
-        return table(self.columns, [["" if value is None else value for value in self.columns.values()]])
+        return VIEWS.table(self.columns, [["" if value is None else value for value in self.columns.values()]])

@@ -10,8 +10,8 @@ import itertools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from .drawing import Html, figure, row, table, tag
 from ..render.sheets import scene_sheet, shape_sheet
+from ..reporting.templating import VIEWS, Html
 from ..worlds.splits import make_splits
 from ..worlds.vocabulary import Combination
 from ..worlds.world import World, load_world
@@ -33,16 +33,14 @@ class Splits(dict[str, list[Combination]]):
         others = list(itertools.product(*(values for name, values in self.attributes.items() if name != "shape")))
         side = max(4, min(22, 640 // len(others)))
 
-        def square(colour: str) -> Html:
-            return tag("span", style=f"display:inline-block;width:{side}px;height:14px;margin:.5px;background:{colour}")
-
         def cells(shape: str) -> Html:
-            squares = (square(shade.get((*rest[:noun], shape, *rest[noun:]), "#eee")) for rest in others)
-            return tag("div", *squares, style="white-space:nowrap;line-height:0")
+            return VIEWS.squares((shade.get((*rest[:noun], shape, *rest[noun:]), "#eee") for rest in others), side)
 
-        legend = row(tag("span", square(colour), f" {name} ({len(self[name])})") for name, colour in colours.items())
+        keys = (VIEWS.squares([colour], side, f"{name} ({len(self[name])})") for name, colour in colours.items())
         columns = " × ".join(name for name in self.attributes if name != "shape")
-        return tag("div", legend, table(["shape", columns], ([each, cells(each)] for each in self.attributes["shape"])))
+        return VIEWS.row(keys) + VIEWS.table(
+            ["shape", columns], ([each, cells(each)] for each in self.attributes["shape"])
+        )
 
 # %% ../../nbs/explore/world_view.ipynb #b228f79b
 class WorldView:
@@ -57,15 +55,15 @@ class WorldView:
 
     def shapes(self) -> Html:
         """Every shape, close up."""
-        return figure(sheet := shape_sheet(self._world), width=sheet.width)
+        return VIEWS.figure(sheet := shape_sheet(self._world), width=sheet.width)
 
     def scenes(self, count: int = 4) -> Html:
         """Random scenes."""
-        return figure(sheet := scene_sheet(self._world, count), width=sheet.width)
+        return VIEWS.figure(sheet := scene_sheet(self._world, count), width=sheet.width)
 
     def _repr_html_(self) -> str:
         values = ([name, len(names), ", ".join(names)] for name, names in self.attributes.items())
-        return tag("div", tag("b", self._world.title), table(["attribute", "", "values"], values))
+        return VIEWS.titled(self._world.title, VIEWS.table(["attribute", "", "values"], values))
 
 
 def open_world(name: str | Path) -> WorldView:

@@ -46,6 +46,6 @@ VARIANTS = (
     MANY_MEANS := Variant("+kmeans128", " + k-means (128)", "^", ("#009E73", "#117733"), pooling=KMEANS128),
     SLOTS := Variant("+slots", " + slots", "D", ("#D55E00", "#882255"), bottleneck=_SA),
     EXPANDED := Variant("+slots+ca", " + slots + CA", "P", ("#E69F00", "#CC79A7"), bottleneck=_SA, resizer=_CA),
-    Variant("+ca-pretrained", " + pretrained CA", "<", bottleneck=_CA, main=False),
-    Variant("+sa", " + downstream SA", ">", resizer=_SA, main=False),
+    PRETRAINED_CA := Variant("+ca-pretrained", " + pretrained CA", "<", bottleneck=_CA, main=False),
+    DOWNSTREAM_SA := Variant("+sa", " + downstream SA", ">", resizer=_SA, main=False),
 )

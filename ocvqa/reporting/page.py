@@ -7,7 +7,8 @@ __all__ = ['PUBLISHED', 'Page', 'what_was_run', 'deviations']
 
 # %% ../../nbs/reporting/page.ipynb #1e4f2d73
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,21 +16,19 @@ from typing import Any
 from ..analysis.grid import Grid
 from ..analysis.results import PAPER, load_results
 from ..core.files import write_atomically
-from ..protocol import names
-from ..protocol.items import ITEMS, files_of, page_of, select
+from ..protocol.items import Item, TableItem
+from ..protocol.names import Reader
 from ..protocol.schemas import RUN
-from .markup import Html, Table, download, embedded, join, not_run, significant, tag
+from .catalogue import ITEMS, select
+from .markup import Table, listing, significant
+from .templating import PARTS, Html
 
-# %% ../../nbs/reporting/page.ipynb #1e782700
+# %% ../../nbs/reporting/page.ipynb #4f90c1c1
 PUBLISHED = "The paper's published numbers"
 
 
 def _heading(key: str) -> str:
     return key.replace("-", " ").capitalize()
-
-
-def _links(key: str) -> Html:
-    return join(part for name, path in files_of(key).items() for part in (tag("a", name, href=path), " "))
 
 
 class Page:
@@ -47,70 +46,60 @@ class Page:
         return Grid(load_results(PAPER))
 
     def show(self, content: Any, reason: str = "Not run.") -> Html:
-        """A table, a figure or markup; or, if `content` is `None`, the `reason` why there is none."""
-        if content is None:
-            return not_run("Not among the paper's published numbers." if self.published else reason)
-        if hasattr(content, "save"):
-            return embedded(content.save("png", dpi=130), "png", "A figure, described in the text above", class_="plot")
-        return join([content])
+        """A table, a figure, markup or a list of them; or, if there is no `content`, the `reason` why."""
+        if not content:
+            return PARTS.not_run("Not among the paper's published numbers." if self.published else reason)
+        return PARTS.sequence(content if isinstance(content, list) else [content])
 
     def folded(self, tables: Mapping[str, Table], limit: int = 40) -> Html:
         """Many tables, of which the first is open. A long one is cut to `limit` rows, and offered whole as CSV."""
-        sections = []
-        for number, (title, table) in enumerate(tables.items()):
-            cut = Table(table.columns, table.rows[:limit], table.labels)
-            whole = (
-                download(table.to_csv(self.source), f"All {len(table.rows)} rows as CSV")
-                if len(table.rows) > limit
-                else None
-            )
-            sections.append(tag("details", tag("summary", title), cut, whole, open=number == 0))
-        return self.show(join(sections) if sections else None)
+        sections: list[Html] = []
+        for title, table in tables.items():
+            cut, whole = replace(table, rows=table.rows[:limit]), len(table.rows) > limit and table.to_csv(self.source)
+            sections.append(PARTS.folded(title, cut, open=not sections, csv=whole, rows=len(table.rows)))
+        return self.show(sections)
 
-    def item(self, key: str, build: Callable[..., Any], *args: Any, **kwargs: Any) -> Html | None:
-        """One of the paper's tables or figures, made by `build(grid, ...)` and saved in each of its formats."""
-        if key not in self.selected:
-            return None
-        item, content = ITEMS[key], build(self.grid, *args, **kwargs)
-        title = item.title.replace("-style", "") if self.published else item.title
-        shown = [tag("h3", f"{_heading(key)}. {title}", id=key)]
-        if content is None:
-            where = "".join(f" on {self.grid.title(world)}" for world in item.worlds)
-            shown.append(self.show(None, f"Not run. It needs the study “{item.study}”{where}."))
+    def _title(self, item: Item) -> str:
+        return item.title.replace("-style", "") if self.published else item.title
+
+    def items(self, page: str) -> Html:
+        """The tables or figures of `page` that were asked for."""
+        return PARTS.sequence(self.item(key) for key in self.selected if key in ITEMS and ITEMS[key].page == page)
+
+    def item(self, key: str) -> Html:
+        """One table or figure of the catalogue, saved in each of its formats."""
+        item, theirs = ITEMS[key], None
+        if content := item.draw(self.grid):
+            shown = self._save(item, content)
         else:
-            shown += [self._save(key, title, content), tag("p", f"{self.source}. ", _links(key), class_="note")]
-        if page_of(key) == "tables" and not self.published and (theirs := build(self.paper, *args, **kwargs)):
-            shown.append(tag("details", tag("summary", f"{PUBLISHED} ({_heading(key)})"), theirs, class_="paper"))
-        return join(shown)
+            where = "".join(f" on {self.grid.title(world)}" for world in item.worlds)
+            shown = self.show(None, f"Not run. It needs the study “{item.study}”{where}.")
+        if isinstance(item, TableItem) and not self.published and (table := item.draw(self.paper)):
+            theirs = PARTS.folded(f"{PUBLISHED} ({_heading(key)})", table, kind="paper")
+        heading = f"{_heading(key)}. {self._title(item)}"
+        return PARTS.item(key, heading, shown, self.source, content and item.files, theirs)
 
-    def _save(self, key: str, title: str, content: Any) -> Html:
+    def _save(self, item: Item, content: Any) -> Table | Html:
         if isinstance(content, Table):
-            caption = f"{title} ({self.source}). {self.grid.experiment.get('note', '')}".strip()
-            files = [
-                content.to_csv(self.source),
-                content.to_markdown(caption).encode(),
-                content.to_latex(caption).encode(),
-            ]
-            shown = join([content])
+            caption = f"{self._title(item)} ({self.source}). {self.grid.experiment.get('note', '')}".strip()
+            files = {"Markdown": content.to_markdown(caption).encode(), "LaTeX": content.to_latex(caption).encode()}
+            files["CSV"] = content.to_csv(self.source)
         else:
             content.credit(self.source)
-            files = [content.save("pdf"), content.save("png")]
-            shown = embedded(files[-1], "png", title, class_="plot")
-        for name, data in zip(files_of(key).values(), files, strict=True):
-            write_atomically(self.out / name, data)
-        return shown
+            files = {"PDF": content.save("pdf"), "PNG": content.save("png")}
+        for name, path in item.files.items():
+            write_atomically(self.out / path, files[name])
+        return content if isinstance(content, Table) else PARTS.plot(files["PNG"], self._title(item))
 
-    def contents(self) -> Html:
+    def contents(self) -> Table:
         """Links to every table and figure that is in the folder."""
         rows = []
         for key, item in ITEMS.items():
-            made = all((self.out / path).exists() for path in files_of(key).values())
-            absent = "not asked for" if key not in self.selected else "not published" if self.published else "not run"
-            name = tag("a", _heading(key), href=f"{page_of(key)}.html#{key}") if key in self.selected else _heading(key)
-            title = item.title.replace("-style", "") if self.published else item.title
-            files = tag("td", _links(key), class_="label") if made else tag("td", absent, class_="label not-run")
-            rows.append(tag("tr", tag("td", name, class_="label"), tag("td", title, class_="label"), files))
-        return tag("div", tag("table", *rows), class_="scroll")
+            made = all((self.out / path).exists() for path in item.files.values())
+            absent = "not asked for" if key not in self.selected else "not published" if self.published else None
+            name = PARTS.link(_heading(key), f"{item.page}.html#{key}") if key in self.selected else _heading(key)
+            rows.append([name, self._title(item), PARTS.links(item.files) if made else absent])
+        return Table(["", "Title", "Files"], rows, 3)
 
 # %% ../../nbs/reporting/page.ipynb #b80b35c4
 def what_was_run(grid: Grid) -> Html:
@@ -120,17 +109,17 @@ def what_was_run(grid: Grid) -> Html:
         f"{grid.title(world)} ({', '.join(grid.splits(world))}; {grid.full_size[world]:,} training images)"
         for world in grid.worlds
     )
-    seconds = experiment.get("cpu_seconds")
+    seconds = experiment.get("cpu_seconds", 0)
+    spent = f"{significant(seconds / 60)} minutes" if seconds < 7200 else f"{seconds / 3600:.1f} hours"
     facts = {
         "Worlds": "; ".join(worlds),
-        "Models": ", ".join(map(names.label, grid.representations)),
-        "Readers": "; ".join(map(names.reader_label, grid.readers)),
+        "Models": ", ".join(each.label for each in grid.representations),
+        "Readers": "; ".join(Reader(name).label for name in grid.readers),
         "Runs": f"{len(runs)}, with {runs['seed'].nunique()} seed(s)",
         "Hardware": experiment.get("hardware"),
-        "CPU time": seconds
-        and (f"{significant(seconds / 60)} minutes" if seconds < 7200 else f"{seconds / 3600:.1f} hours"),
+        "CPU time": seconds and spent,
     }
-    return tag("dl", *(part for name, text in facts.items() if text for part in (tag("dt", name), tag("dd", text))))
+    return PARTS.facts(facts)
 
 
 def _setting(value: object) -> str:
@@ -142,14 +131,10 @@ def _setting(value: object) -> str:
 def deviations(grid: Grid) -> Table | Html:
     """The settings that differ from the paper's protocol."""
     if grid.results.published:
-        return tag("p", "None: these are the paper's own numbers.")
+        return PARTS.paragraph("None: these are the paper's own numbers.")
     if "deviations" not in grid.experiment:
-        return not_run("Unknown: these results came without a description of their experiment.")
-    rows = [
-        [row["setting"], _setting(row.get("paper")), _setting(row.get("ours"))] for row in grid.experiment["deviations"]
-    ]
-    return (
-        Table(["Setting", "The paper preset", "This experiment"], rows, 3)
-        if rows
-        else tag("p", "No setting differs from the paper's.")
-    )
+        return PARTS.not_run("Unknown: these results came without a description of their experiment.")
+    found = grid.experiment["deviations"]
+    rows = [[row["setting"], _setting(row.get("paper")), _setting(row.get("ours"))] for row in found]
+    table = listing(["Setting", "The paper preset", "This experiment"], rows, 3)
+    return table or PARTS.paragraph("No setting differs from the paper's.")
