@@ -168,9 +168,9 @@ def at_equal_flops(rivals: Sequence[Variant], *splits: str, always: bool = False
         ]
         return _always(comparisons)
 
-    others, when = " or ".join(_WORDS[rival] for rival in rivals), "every checkpoint" if always else "last checkpoint"
+    others, when = " or ".join(_WORDS[rival] for rival in rivals), "each" if always else "the last"
     scope = _scope(MAIN_READERS, splits, "the weakest over")
-    return Test(f"slots minus {others} at the FLOPs of the slots' {when}{scope}", measure)
+    return Test(f"slots minus {others} at the FLOPs of {when} of the slots' checkpoints{scope}", measure)
 
 
 def small_reader(*, early: bool) -> Test:

@@ -10,7 +10,6 @@ __all__ = ['Cell', 'accuracy_table', 'paired_differences', 'seed_table', 'correl
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-
 from ..analysis.grid import CELL, Grid, id_cood_correlation
 from ..analysis.statistics import correlation, difference, mean
 from ..protocol.names import TEST_SETS, Reader, ordered

@@ -24,7 +24,7 @@ from ..analysis.grid import CELL, Grid, id_cood_correlation
 from ..analysis.statistics import mean
 from ..protocol.backbones import BACKBONES
 from ..protocol.names import READERS, SPLITS, TEST_SETS, WORLDS, Reader, ordered
-from ..protocol.representations import BASELINES, ORACLE, QUESTION_ONLY, family, in_order
+from ..protocol.representations import BASELINES, ORACLE, QUESTION_ONLY, family, in_order, representation
 from .style import WIDTH, add_legend, drawn, palette, shortened
 
 # %% ../../nbs/reporting/figures.ipynb #74eea02d
@@ -75,11 +75,6 @@ def _hue(grid: Grid, axes: Axes) -> dict[str, Any]:
     return {"hue": "representation", "palette": palette(grid.representations), "legend": False, "ax": axes}
 
 
-def _marks(grid: Grid, axes: Axes, rows: pd.DataFrame, x: str, y: str, **look: Any) -> None:
-    markers = {each.name: each.marker for each in grid.representations}
-    sns.scatterplot(rows, x=x, y=y, style="representation", markers=markers, zorder=3, **_hue(grid, axes), **look)
-
-
 def _dashes(names: Iterable[str], first: Iterable[str]) -> dict[str, tuple]:
     return dict(zip(ordered(names, first), itertools.cycle(_DASHES)))
 
@@ -102,12 +97,14 @@ def id_against_cood(grid: Grid, world: str | None = None) -> Figure | None:
     """Figures 2 and 10–12: a panel for each split, with its correlations. Larger points are larger readers."""
     if (points := _shown(grid, grid.points, world)).empty:
         return None
+    markers = {each.name: each.marker for each in grid.representations}
     sizes = {reader: 3.5 + 2.5 * rank for rank, reader in enumerate(ordered(points["reader"], READERS))}
 
     def draw(axes: Axes, rows: pd.DataFrame) -> None:
         rows = rows.sort_values("reader", ascending=False)
         size = rows["reader"].map(sizes) * np.where(rows["representation"] == ORACLE.name, 1.4, 1)
-        _marks(grid, axes, rows, "id", "cood", s=size.to_numpy() ** 2, linewidth=0.3)
+        look = {"style": "representation", "markers": markers, "s": size.to_numpy() ** 2, "linewidth": 0.3}
+        sns.scatterplot(rows, x="id", y="cood", **look, **_hue(grid, axes))
         pearson, spearman = (id_cood_correlation(rows, ranks).value for ranks in (False, True))
         if not math.isnan(pearson):
             text = f"Pearson {pearson:.2f}\nSpearman {spearman:.2f}\n(without oracle)"
@@ -121,7 +118,7 @@ def id_against_cood(grid: Grid, world: str | None = None) -> Figure | None:
 def _curves(grid: Grid, panels: Sequence[Panel], x: str, y: str, label: str) -> Figure:
     """The column `y` against `x`, which is "flops" or "steps", with dashes by reader."""
     every = pd.concat(rows for _, rows, _ in panels)
-    dashes = _dashes(every["reader"], READERS)
+    colours, dashes = palette(grid.representations), _dashes(every["reader"], READERS)
 
     def draw(axes: Axes, rows: pd.DataFrame) -> None:
         means = rows.groupby(["representation", "reader", "step"], as_index=False)[[x, y]].mean()
@@ -129,9 +126,11 @@ def _curves(grid: Grid, panels: Sequence[Panel], x: str, y: str, label: str) -> 
         last = ~means.duplicated(["representation", "reader"], keep="last")
         if not level.all():
             sns.lineplot(means[~level], x=x, y=y, style="reader", dashes=dashes, estimator=None, **_hue(grid, axes))
-            _marks(grid, axes, means[last & ~level], x, y, s=22, linewidth=0)
-        for reader, value in means.loc[last & level, ["reader", y]].to_numpy():
-            axes.axhline(value, color=QUESTION_ONLY.colour, dashes=dashes[reader], lw=0.9)
+        for name, reader, end, value, flat in means.assign(level=level)[last].drop(columns="step").to_numpy():
+            if flat:
+                axes.axhline(value, color=colours[name], dashes=dashes[reader], lw=0.9)
+            else:
+                axes.plot(end, value, color=colours[name], marker=representation(name).marker, ms=4)
         if x == "flops":
             low, high = rows[x].min(), rows[x].max()
             axes.set(xlim=(low / 1.25, high * 1.25), xscale="log")
@@ -180,12 +179,12 @@ def _size_lines(grid: Grid, dashes: dict[str, tuple], axes: Axes, rows: pd.DataF
         if name != QUESTION_ONLY.name:
             line = pd.DataFrame(mean(grid.scores(world, split, name, reader, images=n)) for n in sizes)
             axes.fill_between(sizes, line["low"], line["high"], color=colours[name], alpha=0.12, lw=0)
+            axes.plot(sizes, line["value"], color=colours[name], marker=representation(name).marker, ls="")
             lines.append(line.assign(representation=name, split=split, images=sizes))
         elif baseline := grid.scores(world, split, name, reader):
             axes.axhline(mean(baseline).value, color=colours[name], dashes=dashes[split], lw=0.9)
     means = pd.concat(lines, ignore_index=True)
     sns.lineplot(means, x="images", y="value", style="split", dashes=dashes, estimator=None, **_hue(grid, axes))
-    _marks(grid, axes, means, "images", "value", s=14, linewidth=0)
     axes.set_xscale("log", base=2)
     ticks = [size for size in sizes if size == sizes[-1] or size < sizes[-1] / 1.4]
     axes.set_xticks(ticks, [f"{size:,}" for size in ticks])
