@@ -16,9 +16,9 @@ from PIL import Image
 from ocvqa.core.errors import InputError, OcvqaError
 from ocvqa.core.files import DATA
 from ocvqa.render import shards
-from ocvqa.render.renderer import APT_LINE, Renderer, blender_version
-from ocvqa.render.shards import RenderConfig, render_scene, render_shard
-from ocvqa.render.shots import Prop, Shot, shot_of
+from ocvqa.render.renderer import APT_LINE, Renderer
+from ocvqa.render.shards import render_shard
+from ocvqa.render.shots import Prop, RenderConfig, Shot, shot_of
 from ocvqa.worlds.images import ImageSet
 from ocvqa.worlds.look import Look
 from ocvqa.worlds.world import builtin_worlds, load_world
@@ -152,7 +152,8 @@ def test_stored_scenes_agree_with_their_masks_and_render_again(tmp_path, name):
     world = load_world(name)
     images = shard(tmp_path, world, 3)
     scene = images.scenes[2]
-    again = render_scene(world, scene, FAST)
+    with Renderer(world, FAST) as renderer:
+        again = renderer.render(shot_of(world, scene))
     assert np.array_equal(again.image, images.image(2)) and np.array_equal(again.mask, images.mask(2))
     for number, thing in enumerate(scene["objects"], 1):
         assert thing["pixels"] == (again.mask == number).sum() >= world.layout.least_pixels(FAST.size)
@@ -202,7 +203,7 @@ def test_a_missing_library_is_explained(tmp_path, monkeypatch):
     (tmp_path / "bpy.py").write_text("raise ImportError('libXi.so.6: cannot open shared object file')")
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(OcvqaError, match=f"libXi.*{APT_LINE}"):
-        blender_version()
+        Renderer(load_world("clevrtex"), FAST)
 
 
 def test_the_worker_ends_with_its_parent_even_during_a_long_render(tmp_path):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PAPER', 'write_results', 'Results', 'load_results', 'summary']
 
-# %% ../../nbs/analysis/results.ipynb #c591ac12
+# %% ../../nbs/analysis/results.ipynb #1bf2e703
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,30 +17,21 @@ import pandas as pd
 from ..core.errors import InputError, unknown
 from ..core.files import DATA, write_json
 from ..core.spreadsheets import convert, read_cells
-from ocvqa.protocol.schemas import (
-    KINDS,
-    RUN,
-    SCHEMAS,
-    VERSION,
-    checked,
-    read_experiment,
-    read_table,
-    table_path,
-    write_table,
-)
+from ..protocol import schemas
+from ..protocol.schemas import KINDS, RUN, SCHEMAS, checked, read_experiment
 
-# %% ../../nbs/analysis/results.ipynb #e6398680
+# %% ../../nbs/analysis/results.ipynb #c36c612d
 def write_results(folder: str | Path, tables: Mapping[str, pd.DataFrame], experiment: Mapping[str, Any]) -> None:
     """Store `tables`, named as in `SCHEMAS`, and `experiment`. A table that is left out is stored empty."""
     folder = Path(folder)
     for name in tables:
         if name not in SCHEMAS:
             raise InputError(unknown("results table", name, SCHEMAS))
-    write_json(folder / "experiment.json", {**experiment, "version": VERSION}, indent=1)
+    write_json(folder / "experiment.json", {**experiment, "version": schemas.VERSION}, indent=1)
     for name in SCHEMAS:
-        write_table(folder, name, tables.get(name, pd.DataFrame()))
+        schemas.write_table(folder, name, tables.get(name, pd.DataFrame()))
 
-# %% ../../nbs/analysis/results.ipynb #b115b12f
+# %% ../../nbs/analysis/results.ipynb #baf8de2c
 @dataclass(frozen=True)
 class Results:
     """A results folder. `results["slots"]` is one of its tables, read on first use and empty if absent."""
@@ -52,9 +43,9 @@ class Results:
 
     def __getitem__(self, name: str) -> pd.DataFrame:
         if name not in self.tables:
-            stored = self.folder and table_path(self.folder, name)
+            stored = self.folder and schemas.table_path(self.folder, name)
             empty = pd.DataFrame(columns=list(SCHEMAS[name].columns))
-            self.tables[name] = read_table(stored, name) if stored and stored.exists() else empty
+            self.tables[name] = schemas.read_table(stored, name) if stored and stored.exists() else empty
         return self.tables[name]
 
     def picture(self, name: str | None) -> Path | None:

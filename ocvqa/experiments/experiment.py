@@ -6,7 +6,7 @@
 __all__ = ['Name', 'Names', 'FORMAT', 'DataConfig', 'Study', 'Experiment', 'merge', 'presets', 'parse_overrides',
            'load_experiment', 'flatten', 'describe', 'deviations']
 
-# %% ../../nbs/experiments/experiment.ipynb #02989a21
+# %% ../../nbs/experiments/experiment.ipynb #dce05f55
 import os
 import re
 import tomllib
@@ -28,7 +28,7 @@ from ..models.dinosaur import SlotConfig
 from ..models.flops import Budget
 from ..models.reader import ReaderConfig
 from ..questions.question_sets import QuestionConfig
-from ..render.shards import RenderConfig
+from ..render.shots import RenderConfig
 from ..training.reader import ReaderTraining
 from ..training.slots import SlotTraining
 

@@ -17,8 +17,8 @@ from .experiment import Experiment, Study
 from .stages.data import Dataset
 from ..protocol.backbones import BACKBONES
 from ..protocol.items import Item
-from ..reporting.catalogue import ITEMS
 from ..protocol.representations import QUESTION_ONLY, Representation
+from ..reporting.catalogue import ITEMS
 from ..worlds.world import builtin_worlds
 
 # %% ../../nbs/experiments/studies.ipynb #e5f268cc

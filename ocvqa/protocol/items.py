@@ -5,14 +5,12 @@
 # %% auto #0
 __all__ = ['Item', 'TableItem', 'FigureItem', 'cheapest']
 
-# %% ../../nbs/protocol/items.ipynb #0952ee57
+# %% ../../nbs/protocol/items.ipynb #dd2398e1
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from .names import PaperWorld
-
-# %% ../../nbs/protocol/items.ipynb #f31d45c8
+# %% ../../nbs/protocol/items.ipynb #dff9f0cb
 @dataclass(frozen=True)
 class Item:
     """One table or figure, and the runs of `study` that it shows."""
@@ -42,6 +40,6 @@ class FigureItem(Item):
     page, formats = "figures", {"pdf": "PDF", "png": "PNG"}
 
 
-def cheapest(world: PaperWorld, representations: tuple[str, ...] = ("question-only",)) -> dict[str, Any]:
+def cheapest(world: str, representations: tuple[str, ...] = ("question-only",)) -> dict[str, Any]:
     """The filters of an item that shows only data or settings: the least that must run to make them."""
-    return {"worlds": (world.name,), "readers": ("tf2",), "representations": representations, "splits": ("easy",)}
+    return {"worlds": (world,), "readers": ("tf2",), "representations": representations, "splits": ("easy",)}

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FIGURES', 'ITEMS', 'PAGES', 'select']
 
-# %% ../../nbs/reporting/catalogue.ipynb #8e21b536
+# %% ../../nbs/reporting/catalogue.ipynb #34d3eb40
 import re
 from collections.abc import Callable, Iterable
 from pkgutil import resolve_name
@@ -14,29 +14,29 @@ from typing import Any
 from ..core.errors import InputError, unknown
 from ..protocol.backbones import BACKBONES
 from ..protocol.items import FigureItem, Item, cheapest
-from ..protocol.names import CLEVRTEX, MOVIC, SUPERCLEVR, PaperWorld
+from ..protocol.names import WORLDS
 from ..protocol.representations import compose, family
 from ..protocol.variants import DENSE, SLOTS
 from .tables import TABLES
 
-# %% ../../nbs/reporting/catalogue.ipynb #272b7548
+# %% ../../nbs/reporting/catalogue.ipynb #106cf137
 def _drawn_by(function: str, *args: Any, **kwargs: Any) -> Callable[..., Any]:
     return lambda grid: resolve_name(f"ocvqa.reporting.{function}")(grid, *args, **kwargs)
 
 
-def _examples(key: str, world: PaperWorld) -> Item:
-    draw = _drawn_by("pictures.examples", world.name)
-    return FigureItem(key, f"Scenes and questions, {world.title}", draw, **cheapest(world))
+def _examples(key: str, world: str) -> Item:
+    draw = _drawn_by("pictures.examples", world)
+    return FigureItem(key, f"Scenes and questions, {WORLDS[world].title}", draw, **cheapest(world))
 
 
-def _id_cood(key: str, world: PaperWorld) -> Item:
-    draw = _drawn_by("figures.id_against_cood", world.name)
-    return FigureItem(key, f"ID against COOD accuracy, {world.title}", draw, worlds=(world.name,))
+def _id_cood(key: str, world: str) -> Item:
+    draw = _drawn_by("figures.id_against_cood", world)
+    return FigureItem(key, f"ID against COOD accuracy, {WORLDS[world].title}", draw, worlds=(world,))
 
 
-def _compute(key: str, world: PaperWorld) -> Item:
-    draw = _drawn_by("figures.against_compute", world.name, test_sets=["id", "cood"])
-    return FigureItem(key, f"ID and COOD accuracy against compute, {world.title}", draw, worlds=(world.name,))
+def _compute(key: str, world: str) -> Item:
+    draw = _drawn_by("figures.against_compute", world, test_sets=["id", "cood"])
+    return FigureItem(key, f"ID and COOD accuracy against compute, {WORLDS[world].title}", draw, worlds=(world,))
 
 
 def _sizes(key: str, title: str, *backbones: str, worlds: tuple[str, ...] = (), splits: tuple[str, ...] = ()) -> Item:
@@ -44,13 +44,13 @@ def _sizes(key: str, title: str, *backbones: str, worlds: tuple[str, ...] = (), 
     shown = ("question-only", *(compose(name, variant).name for name in backbones for variant in (DENSE, SLOTS)))
     return FigureItem(key, f"COOD accuracy by sample size{title}", draw, "sample-size", worlds, (), shown, splits)
 
-# %% ../../nbs/reporting/catalogue.ipynb #31612bc4
+# %% ../../nbs/reporting/catalogue.ipynb #0aa66c43
 FIGURES = [
     FigureItem(
         "figure-1",
         "The benchmark: splits of growing difficulty, and the models",
         _drawn_by("pictures.benchmark"),
-        **cheapest(MOVIC),
+        **cheapest("movic"),
     ),
     FigureItem("figure-2", "ID against COOD accuracy", _drawn_by("figures.id_against_cood")),
     FigureItem(
@@ -62,9 +62,9 @@ FIGURES = [
     ),
     _sizes("figure-4", ", MOVi-C-style, easy", *BACKBONES, worlds=("movic",), splits=("easy",)),
     _sizes("figure-5", " and diversity, MOVi-C-style", "dinov2", worlds=("movic",)),
-    _examples("figure-6", CLEVRTEX),
-    _examples("figure-7", SUPERCLEVR),
-    _examples("figure-8", MOVIC),
+    _examples("figure-6", "clevrtex"),
+    _examples("figure-7", "superclevr"),
+    _examples("figure-8", "movic"),
     FigureItem(
         "figure-9",
         "FLOPs of one step of the reader",
@@ -72,12 +72,12 @@ FIGURES = [
         worlds=("clevrtex",),
         splits=("easy",),
     ),
-    _id_cood("figure-10", SUPERCLEVR),
-    _id_cood("figure-11", CLEVRTEX),
-    _id_cood("figure-12", MOVIC),
-    _compute("figure-13", CLEVRTEX),
-    _compute("figure-14", SUPERCLEVR),
-    _compute("figure-15", MOVIC),
+    _id_cood("figure-10", "superclevr"),
+    _id_cood("figure-11", "clevrtex"),
+    _id_cood("figure-12", "movic"),
+    _compute("figure-13", "clevrtex"),
+    _compute("figure-14", "superclevr"),
+    _compute("figure-15", "movic"),
     _sizes("figure-16", ", DINOv2-based", "dinov2"),
     _sizes("figure-17", ", SigLIP2-based", "siglip2"),
 ]

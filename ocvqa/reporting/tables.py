@@ -6,7 +6,7 @@
 __all__ = ['Row', 'TABLES', 'accuracies', 'deltas', 'backgrounds', 'slot_counts', 'reader_sizes', 'attributes', 'slot_recipes',
            'steps']
 
-# %% ../../nbs/reporting/tables.ipynb #3b5e2293
+# %% ../../nbs/reporting/tables.ipynb #dc35f2b5
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
@@ -16,20 +16,7 @@ from ..analysis.grid import Grid
 from ..analysis.statistics import Estimate, difference, mean
 from ..protocol.backbones import BACKBONES
 from ..protocol.items import Item, TableItem, cheapest
-from ocvqa.protocol.names import (
-    CLEVRTEX,
-    LARGER_READERS,
-    MAIN_READERS,
-    MOVIC,
-    READERS,
-    SPLITS,
-    SUPERCLEVR,
-    TEST_SETS,
-    WORLDS,
-    PaperWorld,
-    Reader,
-    ordered,
-)
+from ..protocol.names import LARGER_READERS, MAIN_READERS, READERS, SPLITS, TEST_SETS, WORLDS, Reader, ordered
 from ..protocol.representations import BASELINES, Representation, compose, family, in_order, representation
 from ..protocol.variants import DENSE, SLOTS
 from .markup import Column, Table, listing, missing
@@ -163,15 +150,15 @@ def steps(grid: Grid) -> Table | None:
     ]
     return listing(["Models", "Tokens × width", *(Reader(name).label for name in grid.main_readers)], rows, 2)
 
-# %% ../../nbs/reporting/tables.ipynb #52e8500d
+# %% ../../nbs/reporting/tables.ipynb #d271eec6
 def _deltas(key: str, which: str, *backbones: str) -> Item:
     title = f"COOD accuracy of {which} representations, relative to dense"
     return TableItem(key, title, partial(deltas, backbones=backbones), representations=family(*backbones))
 
 
-def _attributes(key: str, world: PaperWorld) -> Item:
-    title = f"Attributes of the {world.title} world"
-    return TableItem(key, title, partial(attributes, world=world.name), **cheapest(world))
+def _attributes(key: str, world: str) -> Item:
+    title = f"Attributes of the {WORLDS[world].title} world"
+    return TableItem(key, title, partial(attributes, world=world), **cheapest(world))
 
 
 def _accuracies(key: str, reader: str, test_set: str) -> Item:
@@ -181,11 +168,11 @@ def _accuracies(key: str, reader: str, test_set: str) -> Item:
 
 TABLES = [
     _deltas("table-1", "DINOv2-based", "dinov2"),
-    _attributes("table-2", CLEVRTEX),
-    _attributes("table-3", SUPERCLEVR),
-    _attributes("table-4", MOVIC),
+    _attributes("table-2", "clevrtex"),
+    _attributes("table-3", "superclevr"),
+    _attributes("table-4", "movic"),
     TableItem(
-        "table-5", "Settings of the slot models", slot_recipes, **cheapest(CLEVRTEX, ("dinosaurv2", "siglipsaur2"))
+        "table-5", "Settings of the slot models", slot_recipes, **cheapest("clevrtex", ("dinosaurv2", "siglipsaur2"))
     ),
     TableItem("table-6", "Training steps of the readers", steps, worlds=("clevrtex",), splits=("easy",)),
     TableItem("table-7", "COOD accuracy on unseen backgrounds", backgrounds, "backgrounds"),

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FAMILIES', 'MONKEY', 'HDRIS', 'builtin_shapes', 'check_assets']
 
-# %% ../../../nbs/render/assets/catalog.ipynb #285c9654
+# %% ../../../nbs/render/assets/catalog.ipynb #9b2a235c
 import functools
 import importlib
 import pkgutil
@@ -13,13 +13,13 @@ from pathlib import Path
 
 import ocvqa.render.assets
 from ...core.errors import InputError, unknown
-from .meshes import Shape
+from .meshes import Shape, shapes_in
 from .textures import TEXTURES
 from ...worlds.images import read_picture
 from ...worlds.look import is_file
 from ...worlds.world import World, assets_of
 
-# %% ../../../nbs/render/assets/catalog.ipynb #a5a8a955
+# %% ../../../nbs/render/assets/catalog.ipynb #a23d5d81
 FAMILIES = ("solids", "vehicles", "household")
 MONKEY = "blender/monkey"
 HDRIS = ("city", "courtyard", "forest", "interior", "night", "studio", "sunrise", "sunset")  # CC0, shipped with bpy
@@ -31,7 +31,7 @@ def builtin_shapes(family: str) -> dict[str, Shape]:
     shapes: dict[str, Shape] = {}
     for module in pkgutil.walk_packages(ocvqa.render.assets.__path__, "ocvqa.render.assets."):
         if family in FAMILIES and module.name.split(".")[3] == family:
-            found = getattr(importlib.import_module(module.name), "SHAPES", {})
+            found = shapes_in(vars(importlib.import_module(module.name)))
             shapes |= {f"{family}/{name}": shape for name, shape in found.items()}
     return shapes
 

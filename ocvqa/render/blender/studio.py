@@ -8,22 +8,15 @@ __all__ = ['floor_material', 'Studio']
 # %% ../../../nbs/render/blender/studio.ipynb #2ac2a449
 import bpy
 
-# %% ../../../nbs/render/blender/studio.ipynb #952f13c8
+# %% ../../../nbs/render/blender/studio.ipynb #01be2c4d
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from ...core.errors import OcvqaError
-from ocvqa.render.blender.materials import (
-    add_node,
-    connect,
-    forget_materials,
-    ground_material,
-    linear,
-    sky_image,
-    surface_material,
-)
+from . import materials
+from .materials import add_node, connect, linear, sky_image
 from .models import Model, load_model
 from ..shots import PART_SLOTS, Prop, RenderConfig, Shot
 from ...worlds.geometry import SENSOR, camera_axes, object_matrix, rotation
@@ -56,7 +49,7 @@ def _configure(scene: Any, config: RenderConfig, threads: int) -> None:
     cycles.use_denoising, cycles.denoiser = config.denoise, "OPENIMAGEDENOISE"
     cycles.denoising_prefilter, cycles.denoising_quality = "NONE", "FAST"
 
-# %% ../../../nbs/render/blender/studio.ipynb #a4a8984b
+# %% ../../../nbs/render/blender/studio.ipynb #4b43d1b2
 def _add(data: Any, turn: np.ndarray, position: Any = (0, 0, 0)) -> Any:
     thing = bpy.data.objects.new("shot", data)
     matrix = np.eye(4)
@@ -74,7 +67,7 @@ def _dress(thing: Any, material: Any, everywhere: bool = False) -> None:
 
 
 def _material(look: Look | Background, scale: float = 1.0) -> Any:
-    return surface_material(Surface(**fields_of(Surface, look)), scale)
+    return materials.surface_material(Surface(**fields_of(Surface, look)), scale)
 
 
 def _add_prop(prop: Prop, model: Model, number: int) -> None:
@@ -110,15 +103,15 @@ def _set_sky(world: Any, shot: Shot) -> None:
 
 def floor_material(background: Background) -> Any:
     if background.hdri and not (background.color or background.texture):
-        return ground_material(background.hdri)
+        return materials.ground_material(background.hdri)
     return _material(background)
 
-# %% ../../../nbs/render/blender/studio.ipynb #8f207ed6
+# %% ../../../nbs/render/blender/studio.ipynb #3396200e
 class Studio:
     """Blender's one scene. Making another studio starts again from nothing."""
 
     def __init__(self, config: RenderConfig, part_kinds: Collection[str], device: str, threads: int) -> None:
-        forget_materials()
+        materials.forget_materials()
         bpy.ops.wm.read_factory_settings(use_empty=True)
         self._part_kinds = part_kinds
         self._models: dict[str, Model] = {}
