@@ -18,7 +18,7 @@ from ocvqa.analysis.merging import merge_results
 from ocvqa.analysis.results import PAPER, load_results, write_results
 from ocvqa.core.errors import InputError
 from ocvqa.core.seeding import rng_for
-from ocvqa.protocol.names import SPLITS, WORLDS
+from ocvqa.protocol.names import SPLITS
 from ocvqa.protocol.representations import family, representation
 from ocvqa.protocol.schemas import RUN
 from ocvqa.reporting.catalogue import ITEMS
@@ -31,12 +31,15 @@ SKILL = {"": 66, "+ca": 60, "+kmeans7": 50, "+kmeans128": 62, "+slots": 74, "+sl
 
 
 def full_grid():
-    """Every study, as rows of RUN."""
+    """Every study, as rows of RUN. One world has all splits and models; the others only what their items need."""
     pair = ["dinov2", "dinosaurv2"]
     every = ["question-only", "oracle", *family("dinov2"), *family("siglip2"), ODD]
     studies = [
-        (WORLDS, SPLITS, every, [7], ["tf2", "tf5"], [0], [FULL]),
-        (WORLDS, SPLITS, [*pair, "siglip2", "siglipsaur2"], [7], ["tf2", "tf5"], [0], [512, 2048]),
+        (["clevrtex"], SPLITS, every, [7], ["tf2", "tf5"], [0], [FULL]),
+        (["clevrtex"], SPLITS, pair, [7], ["tf2", "tf5"], [0], [512, 2048]),
+        (["superclevr", "movic"], ["easy"], ["question-only", *pair], [7], ["tf2", "tf5"], [0], [FULL]),
+        (["movic"], ["easy"], pair, [7], ["tf2"], [0], [512]),
+        (["movic"], ["easy"], ["siglip2", "siglipsaur2"], [7], ["tf2"], [0], [512, FULL]),
         (["clevrtex"], SPLITS, pair, [7], ["tf2"], [1, 2], [FULL]),
         (["clevrtex"], SPLITS, ["dinosaurv2"], [5, 9], ["tf2", "tf5"], [0], [FULL]),
         (["clevrtex"], SPLITS, pair, [7], ["tf10", "tf5-d256-ff1024"], [0], [FULL]),

@@ -6,13 +6,12 @@
 __all__ = ['Comparison', 'Verdict', 'CLAIMS', 'Finding', 'verdict', 'Case', 'Test', 'versus', 'between_splits', 'correlated',
            'at_equal_flops', 'small_reader', 'by_size', 'over_models', 'Claim', 'judge']
 
-# %% ../../nbs/analysis/claims.ipynb #570306a2
-import itertools
+# %% ../../nbs/analysis/claims.ipynb #1c14d611
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from typing import Literal, NamedTuple
 
 import pandas as pd
@@ -305,12 +304,12 @@ CLAIMS = {
     ],
 }
 
-# %% ../../nbs/analysis/claims.ipynb #7857fbb2
+# %% ../../nbs/analysis/claims.ipynb #f4dea626
 def judge(grid: Grid) -> pd.DataFrame:
     """One row for each claim (by its id), world and backbone, with the verdict and the fields of its `Finding`."""
     rows, ran = [], {each.backbone for each in grid.representations}
     cases = list(product(ordered([*WORLDS, *grid.worlds], WORLDS), grid.backbones))
-    for claim, (world, backbone) in product(itertools.chain(*CLAIMS.values()), cases):
+    for claim, (world, backbone) in product(chain(*CLAIMS.values()), cases):
         known = world in grid.worlds and (backbone in ran or not claim.by_backbone)
         found = claim.test.measure(Case(grid, world, backbone)) if known else Finding()
         rows.append([claim.id, world, backbone, verdict(found.effect, claim.threshold), *found])

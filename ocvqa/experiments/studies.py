@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Run', 'runs_of']
 
-# %% ../../nbs/experiments/studies.ipynb #9e338aad
+# %% ../../nbs/experiments/studies.ipynb #015e880c
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -18,10 +18,11 @@ from .stages.data import Dataset
 from ..protocol.backbones import BACKBONES
 from ..protocol.items import Item
 from ..protocol.representations import QUESTION_ONLY, Representation
+from ..protocol.schemas import RUN
 from ..reporting.catalogue import ITEMS
 from ..worlds.world import builtin_worlds
 
-# %% ../../nbs/experiments/studies.ipynb #e5f268cc
+# %% ../../nbs/experiments/studies.ipynb #a03a950e
 @dataclass(frozen=True)
 class Run:
     experiment: Experiment = field(hash=False, repr=False)
@@ -42,13 +43,8 @@ class Run:
     @property
     def columns(self) -> dict[str, Any]:
         """The run as the results table names it."""
-        names = {"world": self.dataset.world, "split": self.dataset.split, "representation": self.representation.name}
-        return names | {
-            "slots": self.slots,
-            "reader": self.reader,
-            "seed": self.seed,
-            "train_images": self.train_images,
-        }
+        names = self.dataset.world, self.dataset.split, self.representation.name
+        return dict(zip(RUN, (*names, self.slots, self.reader, self.seed, self.train_images), strict=True))
 
 
 def _allows(allowed: Sequence[str] | None, name: str) -> bool:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['APT_LINE', 'serve', 'Renderer']
 
-# %% ../../nbs/render/renderer.ipynb #eab6783b
+# %% ../../nbs/render/renderer.ipynb #914142fa
 import contextlib
 import json
 import os

@@ -73,21 +73,13 @@ def shape_sheet(
                 tiles.append((name, renderer.render(_portrait(world, renderer, thing, yaw, pose)).image))
     return _sheet(tiles, columns)
 
-# %% ../../nbs/render/sheets.ipynb #c0fd19c6
-def scene_sheet(
-    world: World,
-    count: int = 8,
-    *,
-    size: int = 224,
-    columns: int = 4,
-    samples: int = 2,
-    unseen_backgrounds: bool = False,
-) -> Image.Image:
+# %% ../../nbs/render/sheets.ipynb #0b3864ab
+def scene_sheet(world: World, count: int = 8, *, size: int = 224) -> Image.Image:
     """Random scenes of any combinations, labelled with their backgrounds."""
     tiles, combinations = [], world.vocabulary.combinations()
-    with Renderer(world, RenderConfig(size=size, samples=samples, bounces=2, denoise=True)) as renderer:
+    with Renderer(world, RenderConfig(size=size, samples=2, bounces=2, denoise=True)) as renderer:
         for index in range(count):
             rng = rng_for(0, "gallery", index)
-            scene = next(propose_scenes(world, combinations, renderer.geometry, rng, unseen_backgrounds))
+            scene = next(propose_scenes(world, combinations, renderer.geometry, rng))
             tiles.append((scene["background"]["name"], renderer.render(shot_of(world, scene)).image))
-    return _sheet(tiles, columns)
+    return _sheet(tiles, columns=4)

@@ -5,12 +5,11 @@
 # %% auto #0
 __all__ = ['Panel', 'id_against_cood', 'against_compute', 'learning_curves', 'against_sample_size', 'step_costs']
 
-# %% ../../nbs/reporting/figures.ipynb #748cdc8e
-import itertools
+# %% ../../nbs/reporting/figures.ipynb #aeb4a01b
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
-from itertools import product
+from itertools import cycle, product
 from typing import Any
 
 import numpy as np
@@ -70,13 +69,13 @@ def _shown(grid: Grid, rows: pd.DataFrame, world: str | None, backbones: Collect
     rows = rows[rows["representation"].isin(kept) & rows["reader"].isin(grid.main_readers)]
     return rows if world is None else rows[rows["world"] == world]
 
-# %% ../../nbs/reporting/figures.ipynb #0cbf5c0f
+# %% ../../nbs/reporting/figures.ipynb #60b19ac2
 def _hue(grid: Grid, axes: Axes) -> dict[str, Any]:
     return {"hue": "representation", "palette": palette(grid.representations), "legend": False, "ax": axes}
 
 
 def _dashes(names: Iterable[str], first: Iterable[str]) -> dict[str, tuple]:
-    return dict(zip(ordered(names, first), itertools.cycle(_DASHES)))
+    return dict(zip(ordered(names, first), cycle(_DASHES)))
 
 
 def _legend(figure: Figure, grid: Grid, rows: pd.DataFrame, keys: Mapping[str, dict], **look: Any) -> Figure:

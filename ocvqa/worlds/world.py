@@ -5,10 +5,9 @@
 # %% auto #0
 __all__ = ['S', 'assets_of', 'World', 'builtin_worlds', 'load_world']
 
-# %% ../../nbs/worlds/world.ipynb #9532251e
+# %% ../../nbs/worlds/world.ipynb #156e7650
 import dataclasses
 import functools
-import hashlib
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -17,11 +16,12 @@ from typing import Any, TypeVar
 from ..core.errors import InputError, unknown
 from ..core.files import DATA, read_text, read_toml
 from ..core.settings import identity, parse, settings
+from ..engine.store import checksum
 from .look import Background, Camera, Layout, Lighting, Look, Surface, fields_of, is_file, merge
 from .splits import SplitConfig
 from .vocabulary import Attribute, Term, Vocabulary, by_spelling, fold
 
-# %% ../../nbs/worlds/world.ipynb #c35c2ad3
+# %% ../../nbs/worlds/world.ipynb #bbeae308
 _PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".tga", ".webp")
 _SUFFIXES = {
     "mesh": (".glb", ".obj", ".blend"),
@@ -56,8 +56,7 @@ def _companions(path: Path) -> Iterator[Path]:
 @functools.cache
 def _hash(path: Path, changed: int) -> str:
     try:
-        with path.open("rb") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()
+        return checksum(path)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
 
@@ -85,7 +84,7 @@ def _portable(surface: Surface) -> dict[str, Any]:
     files = {field: _digests(asset) for field, asset in assets_of(surface).items() if is_file(asset)}
     return {name: value for name, value in identity(surface).items() if value is not None} | files
 
-# %% ../../nbs/worlds/world.ipynb #2e51e76d
+# %% ../../nbs/worlds/world.ipynb #b2620430
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class World:
     """A loaded, checked world. Its asset paths are absolute."""
@@ -106,10 +105,6 @@ class World:
     @property
     def max_objects(self) -> int:
         return self.layout.max_objects
-
-    @property
-    def has_unseen_backgrounds(self) -> bool:
-        return bool(self.unseen_backgrounds)
 
     @property
     def part_kinds(self) -> list[str]:
@@ -141,7 +136,7 @@ class World:
             "asked": list(vocabulary.asked) if vocabulary.parts else [],
         }
 
-# %% ../../nbs/worlds/world.ipynb #ebe69d47
+# %% ../../nbs/worlds/world.ipynb #80e7943a
 @settings
 class _Wording:
     words: tuple[str, ...] = ()
@@ -150,10 +145,7 @@ class _Wording:
 
 
 @settings
-class _Value(Look):
-    words: tuple[str, ...] = ()
-    plural: str | None = None
-    aliases: tuple[str, ...] = ()
+class _Value(_Wording, Look):
     category: str | None = None
 
 

@@ -84,7 +84,7 @@ class Dataset:
         scenes = {name: ImageSet(filter(Path.is_dir, paths)).scenes for name, paths in folders.items()}
         check_leaks(self.label, scenes, self.vocabulary, self.splits["cood"])
 
-# %% ../../../nbs/experiments/stages/data.ipynb #5fe9bcef
+# %% ../../../nbs/experiments/stages/data.ipynb #07781f0a
 def _rendered(experiment: Experiment, world: World) -> Iterator[Dataset]:
     data = experiment.data
     check_assets(world)
@@ -92,7 +92,7 @@ def _rendered(experiment: Experiment, world: World) -> Iterator[Dataset]:
         splits = make_splits(world.vocabulary, world.splits, data.seed)
     except InputError as error:
         raise InputError(f"world {world.name}: {error}") from None
-    cood_sets = ["cood", "cood-background"] if world.has_unseen_backgrounds else ["cood"]
+    cood_sets = ["cood", "cood-background"] if world.unseen_backgrounds else ["cood"]
     for split in (name for name in world.splits.fractions if name.lower() in map(str.lower, experiment.splits)):
         sizes = {"train": data.train, "val": data.val, "id": data.test}
         sets = {name: (f"{split}-{name}", splits[split], size) for name, size in sizes.items()}

@@ -123,18 +123,12 @@ def _masks_cost(images: dict[str, list[Job]], **_: object) -> Work:
 
 SCORE_MASKS = Stage("slot-scores", _score_slots, _masks_cost)
 
-# %% ../../../nbs/experiments/stages/scores.ipynb #c4987c03
+# %% ../../../nbs/experiments/stages/scores.ipynb #a0795d0c
 def slot_scores(run: Run) -> Job:
     dataset, name = run.dataset, run.representation.stored.name
     return SCORE_MASKS.job(
         f"score the masks of {name}: {dataset.label}",
-        row={
-            "world": dataset.world,
-            "split": dataset.split,
-            "representation": name,
-            "slots": run.slots,
-            "seed": run.seed,
-        },
+        row={key: run.columns[key] for key in ("world", "split", "slots", "seed")} | {"representation": name},
         images={each: dataset.images[each] for each in SAMPLE_SETS},
         slots={each: token_jobs(run, each) for each in SAMPLE_SETS},
         has_masks=dataset.has_masks,

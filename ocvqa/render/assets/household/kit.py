@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['STEEL', 'Surface', 'Point', 'tiles', 'stripes', 'plaid', 'dots', 'rings', 'lettered', 'block', 'ball', 'rod',
-           'turned', 'disc', 'is_finished', 'lineup']
+           'turned', 'disc', 'lineup']
 
 # %% ../../../../nbs/render/assets/household/kit.ipynb #89ed5059
 from collections.abc import Mapping, Sequence
@@ -102,14 +102,6 @@ def disc(surface: Surface, radius: float, height: float, at: Point = (0, 0, 0)) 
 def _covered(piece: Piece, surface: Surface) -> Piece:
     return piece.printed(surface) if isinstance(surface, Image.Image) else piece.painted(surface)
 
-# %% ../../../../nbs/render/assets/household/kit.ipynb #653095b3
-def is_finished(shape: Shape) -> bool:
-    """Whether every piece is painted, some piece is printed, and the whole stands on z = 0."""
-    pieces = shape()
-    paints = [piece.paint for piece in pieces if piece.paint]
-    floor = np.concatenate([piece.vertices[:, 2] for piece in pieces]).min()
-    return len(paints) == len(pieces) and any(paint.picture for paint in paints) and bool(abs(floor) < 0.05)
-
-
+# %% ../../../../nbs/render/assets/household/kit.ipynb #3dc171d3
 def lineup(shapes: Mapping[str, Shape], size: int = 120) -> Image.Image:
     return Image.fromarray(np.hstack([np.asarray(sketch(shape(), size=size)) for shape in shapes.values()]))
