@@ -5,10 +5,9 @@
 # %% auto #0
 __all__ = ['MAX_IMAGES', 'pool_under_mask', 'probe_attributes']
 
-# %% ../../nbs/features/probe.ipynb #2272988a
+# %% ../../nbs/features/probe.ipynb #0536bd56
 import warnings
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,16 +18,15 @@ from .tokens import Grid, TokenStore
 from ..worlds.images import ImageSet
 from ..worlds.vocabulary import Vocabulary
 
-# %% ../../nbs/features/probe.ipynb #08fa754d
+# %% ../../nbs/features/probe.ipynb #2ff48c6e
 def pool_under_mask(tokens: np.ndarray, grid: Grid, mask: np.ndarray) -> np.ndarray:
     """The mean (width,) of `tokens` (N, width) under a boolean `mask` (height, width) that is not empty."""
     cover = np.asarray(Image.fromarray(mask.astype(np.float32)).resize(grid[::-1], Image.Resampling.BOX)).ravel()
     return cover[cover > 0] @ tokens[cover > 0].astype(np.float32) / cover.sum()
 
 
-def _pooled_objects(images: ImageSet, tokens: TokenStore | list[Path]) -> tuple[np.ndarray, list[dict[str, Any]]]:
+def _pooled_objects(images: ImageSet, store: TokenStore) -> tuple[np.ndarray, list[dict[str, Any]]]:
     """A vector for each visible object of the first images, and those objects."""
-    store = tokens if isinstance(tokens, TokenStore) else TokenStore(tokens)
     if store.grid is None or not images.has_masks:
         raise InputError("the attribute probe needs images with masks, and tokens that lie on a grid")
     vectors, objects = [], []
@@ -45,7 +43,7 @@ def _pooled_objects(images: ImageSet, tokens: TokenStore | list[Path]) -> tuple[
 
 MAX_IMAGES = 4000  # of each set: enough for an audit, however large the dataset
 
-# %% ../../nbs/features/probe.ipynb #0b7215e0
+# %% ../../nbs/features/probe.ipynb #e2dff6e0
 def _predict(train: np.ndarray, labels: list[str], test: np.ndarray) -> list[str]:
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
@@ -64,9 +62,9 @@ def _predict(train: np.ndarray, labels: list[str], test: np.ndarray) -> list[str
 def probe_attributes(
     vocabulary: Vocabulary,
     train_images: ImageSet,
-    train_tokens: TokenStore | list[Path],
+    train_tokens: TokenStore,
     test_images: ImageSet,
-    test_tokens: TokenStore | list[Path],
+    test_tokens: TokenStore,
 ) -> list[dict[str, Any]]:
     """For each attribute: the probe's accuracy and chance in percent, the test objects, and the worst confusions."""
     train, train_objects = _pooled_objects(train_images, train_tokens)
