@@ -1,17 +1,54 @@
-"""Calling the installed `ocvqa` command as a user would."""
+"""Calling the `ocvqa` command as a user would, and processes that start without importing torch again."""
 
+import gc
 import json
+import multiprocessing
+import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 OCVQA = Path(sys.executable).with_name("ocvqa")
 ROOT = Path(__file__).parents[1]
 TINY = ROOT / "tests/tiny.toml"
 
+# Fresh processes, forked from one that has imported the slow libraries, but none of our code, and computed nothing.
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(
+    [
+        *("torch._dynamo", "transformers.modeling_utils", "transformers.processing_utils", "numba", "luigi"),
+        *("pandas", "pyarrow.parquet", "scipy.stats", "sklearn.metrics", "seaborn"),
+        *("nbconvert", "papermill", "IPython", "hypothesis", "pytest"),
+    ]
+)
 
-def ocvqa(*args, code=0, command=OCVQA, **options):
-    done = subprocess.run([command, *map(str, args)], capture_output=True, text=True, **options)
+
+def _main(args, folder):
+    gc.freeze()  # or the collector walks, and so copies, all that was preloaded
+    for number, name in [(1, "stdout"), (2, "stderr")]:
+        os.dup2(os.open(folder / name, os.O_WRONLY | os.O_CREAT | os.O_APPEND), number)
+    from ocvqa.cli import main
+
+    sys.exit(main(args))
+
+
+def _run_forked(args):
+    with tempfile.TemporaryDirectory() as folder:
+        process = PROCESSES.Process(target=_main, args=(args, Path(folder)))
+        process.start()
+        process.join()
+        streams = (Path(folder, name).read_text() for name in ("stdout", "stderr"))
+        return subprocess.CompletedProcess(args, process.exitcode, *streams)
+
+
+def ocvqa(*args, code=0, command=None, **options):
+    """Run in a forked process; or, given a `command` or options for subprocess.run, start the installed program."""
+    args = list(map(str, args))
+    if command or options:
+        done = subprocess.run([command or OCVQA, *args], capture_output=True, text=True, **options)
+    else:
+        done = _run_forked(args)
     assert done.returncode == code, done.stderr
     assert "Traceback" not in done.stderr
     return done

@@ -1,5 +1,5 @@
 import pytest
-from commands import ocvqa_json
+from commands import OCVQA, ocvqa_json
 
 
 def pytest_addoption(parser):
@@ -21,5 +21,5 @@ def home(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def smoke(home):
-    """What `ocvqa run smoke --json` printed."""
-    return ocvqa_json("run", "smoke", "--home", home)
+    """What `ocvqa run smoke --json` printed, from the installed program."""
+    return ocvqa_json("run", "smoke", "--home", home, command=OCVQA)

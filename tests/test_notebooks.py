@@ -1,13 +1,15 @@
 """Run every notebook's cells, and so its assertions. test_reports.py runs the report notebooks."""
 
-import multiprocessing
+import gc
 import os
+import re
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import matplotlib
 import nbformat
 import pytest
-from commands import TINY
+from commands import PROCESSES, TINY
 from IPython import InteractiveShell
 
 NBS = Path(__file__).parents[1] / "nbs"
@@ -16,14 +18,10 @@ SMALL = {"train_scenes": 4, "test_scenes": 2, "side": 56}  # for the gallery, th
 NOTEBOOKS = sorted({*NBS.glob("*.ipynb"), *NBS.glob("[a-z]*/**/*.ipynb")} - {*TUTORIALS, *NBS.glob("reports/*")})
 assert NOTEBOOKS and TUTORIALS
 
-# Each notebook gets a fresh process, forked from one that has imported the slow libraries and computed nothing.
-PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(
-    ["torch._dynamo", "pandas", "scipy.stats", "hypothesis", "pytest", "nbformat", "IPython"]
-)
-
 
 def run_cells(path, parameters, environment):
+    gc.freeze()
+    matplotlib.use("agg")
     os.chdir(path.parent)
     os.environ.update(environment, MPLBACKEND="agg")
     shell = InteractiveShell.instance()
@@ -56,3 +54,9 @@ def test_no_introduction_is_lost_in_the_docs():
     """nbdev keeps only the title and the quoted line of a notebook's first cell."""
     first_cells = {path: nbformat.read(path, 4).cells[0].source for path in [*NOTEBOOKS, *TUTORIALS]}
     assert not [path for path, text in first_cells.items() if text.count("\n\n") > 1]
+
+
+def test_the_sidebar_lists_every_folder_and_guide():
+    listed = set(re.findall(r"[\w./-]+", (NBS / "_quarto.yml").read_text().partition("sidebar:")[2]))
+    pages = [path.relative_to(NBS) for path in [*NOTEBOOKS, *TUTORIALS, *NBS.glob("guide/*.md")]]
+    assert not [page for page in pages if not {page.as_posix(), page.parts[0]} & listed]
