@@ -5,7 +5,7 @@ export OCVQA_HOME ?= $(CURDIR)/ocvqa-runs
 # Set-up compiles no bytecode, so Python must be allowed to keep what it compiles on first import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: quick test lint export lab docs setup
+.PHONY: quick test lint export lab docs setup lock
 
 quick: $(READY)  ## dense DINOv2 against slots on one world, ending in a report
 	$(BIN)/ocvqa run quick
@@ -28,11 +28,15 @@ export: $(READY)  ## after editing a notebook
 lab: $(READY)  ## the tour and its explorer, in JupyterLab
 	$(BIN)/jupyter lab nbs/guide/tour.ipynb --ServerApp.root_dir=. $(LAB)
 
-docs: $(READY)  ## the site, in _docs/
-	bash tools/docs.sh
+docs: $(READY)  ## the site, in _docs/, with its links checked
+	$(BIN)/python tools/docs.py
 
 setup: $(READY)
 
-$(READY): settings.ini setup.py tools/setup.sh
+lock: $(READY)  ## after editing the requirements in settings.ini; UPGRADE=--upgrade also moves to the newest releases
+	$(BIN)/uv pip compile setup.py --extra dev --universal --python-version 3.11 --output-file requirements.lock \
+		--quiet --no-annotate --custom-compile-command "make lock" $(UPGRADE)
+
+$(READY): requirements.lock settings.ini setup.py tools/setup.sh
 	bash tools/setup.sh
 	touch $@

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Make .venv with the package, its development tools and Blender. Safe to run again.
+# Make .venv with the package and all of requirements.lock, which has its tools and Blender. Safe to run again.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -21,7 +21,13 @@ if ! is_311 .venv/bin/python || [ ! -x .venv/bin/pip ]; then
     "$python" -m venv --clear .venv
 fi
 echo "Installing packages into .venv (about 7 GB, a few minutes)"
-.venv/bin/pip install --quiet --no-compile --editable '.[dev]'
+.venv/bin/pip install --quiet --no-compile --no-deps --requirement requirements.lock
+.venv/bin/pip install --quiet --no-compile --no-deps --no-build-isolation --editable .
+
+if [ "$(uname -m)" = aarch64 ]; then
+    echo "Blender has no build for Linux on Arm: imported datasets run here, rendered worlds do not." >&2
+    exit 0
+fi
 
 has_blender() { .venv/bin/python -c 'import bpy' 2>/dev/null; }
 
