@@ -33,23 +33,35 @@ website:
       - guide/contributing.md
       - guide/citing.md
       - section: Core
-        contents: core/*
+        contents: core
+      - section: Engine
+        contents: engine
+      - section: Pooling
+        contents: pooling
+      - section: Protocol
+        contents: protocol
       - section: Worlds
-        contents: worlds/*
+        contents: worlds
       - section: Rendering
-        contents: render/*
+        contents: render
       - section: Questions
-        contents: questions/*
+        contents: questions
+      - section: Datasets
+        contents: datasets
       - section: Models
-        contents: models/*
+        contents: models
       - section: Features
-        contents: features/*
+        contents: features
       - section: Training
-        contents: training/*
+        contents: training
       - section: Analysis
-        contents: analysis/*
+        contents: analysis
+      - section: Reporting
+        contents: reporting
       - section: Experiments
-        contents: experiments/*
+        contents: experiments
+      - section: Benchmarks
+        contents: bench
       - section: Exploring
-        contents: explore/*
+        contents: explore
       - cli.ipynb

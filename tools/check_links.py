@@ -26,13 +26,13 @@ def is_broken(page: Path, link: str) -> bool:
     return bool(parts.fragment) and unquote(parts.fragment) not in anchors_and_links(target)[0]
 
 
-def main() -> None:
-    pages = sorted(Path(sys.argv[1]).resolve().rglob("*.html"))
+def check_links(site: Path) -> None:
+    pages = sorted(site.resolve().rglob("*.html"))
     broken = [f"{page}: {link}" for page in pages for link in anchors_and_links(page)[1] if is_broken(page, link)]
     if broken or not pages:
-        sys.exit("\n".join(["Broken links:", *broken]) if broken else f"{sys.argv[1]} has no pages")
+        sys.exit("\n".join(["Broken links:", *broken]) if broken else f"{site} has no pages")
     print(f"{len(pages)} pages, no broken links")
 
 
 if __name__ == "__main__":
-    main()
+    check_links(Path(sys.argv[1]))

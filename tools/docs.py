@@ -1,0 +1,71 @@
+"""Build the site in _docs/, and check its links. It writes only to _proc/, _docs/ and .tools/."""
+
+import ast
+import asyncio
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from check_links import check_links
+from nbdev import processors
+from nbdev.serve import proc_nbs
+
+ROOT = Path(__file__).resolve().parents[1]
+SITE = ROOT / "_docs"
+QUARTO = "1.9.38"
+
+
+async def install_quarto(prefix: Path) -> None:
+    """From conda-forge, with neither root nor conda. Quarto's package on PyPI is only an installer."""
+    from rattler import VirtualPackage, install, solve
+
+    print(f"Installing Quarto {QUARTO} into {prefix}", flush=True)
+    packages = await solve(["conda-forge"], [f"quarto=={QUARTO}"], virtual_packages=VirtualPackage.detect())
+    await install(packages, prefix, show_progress=False)
+    (prefix / ".ready").touch()
+
+
+def quarto() -> list[str]:
+    """The command that runs Quarto: $QUARTO, or else our own copy."""
+    if own := os.environ.get("QUARTO"):
+        return [own]
+    prefix = ROOT / ".tools" / f"quarto-{QUARTO}"
+    if not (prefix / ".ready").exists():
+        try:
+            asyncio.run(install_quarto(prefix))
+        except Exception as error:  # rattler's errors have no common base
+            sys.exit(f"Quarto cannot be fetched from conda-forge: {error}\nWith your own: make docs QUARTO=quarto")
+    # The package names a file of its build machine for the native HTML parser, and Quarto then takes a slower one.
+    activate = 'for each in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do . "$each"; done'
+    script = f'{activate}; QUARTO_DENO_DOM="$DENO_DOM_PLUGIN" exec "$CONDA_PREFIX/bin/quarto" "$@"'
+    return ["env", f"CONDA_PREFIX={prefix}", "bash", "-c", script, "quarto"]
+
+
+def is_needed_for_docs(cell: Any) -> bool:
+    """Exports, imports and `show_doc`. nbdev's own rule also runs every example that holds an import."""
+    if cell.cell_type != "code" or cell.directives_.get("eval") == "false":
+        return False
+    imports_only = all(isinstance(tree, ast.Import | ast.ImportFrom) for tree in cell.parsed_() or [None])
+    return imports_only or "show_doc(" in cell.source or bool({"export", "exports", "exporti"} & set(cell.directives_))
+
+
+def main() -> None:
+    os.chdir(ROOT)
+    command = quarto()
+    shutil.rmtree(SITE, ignore_errors=True)
+    processors._do_eval = is_needed_for_docs
+    pages = proc_nbs(force=True, n_workers=0)  # in this process, so that torch and the rest are imported once
+    subprocess.run([*command, "render", pages, "--no-execute", "--log-level", "warning"], check=True)
+    (pages / "_docs").rename(SITE)
+    for results in sorted((ROOT / "data/results").iterdir()):
+        report = [Path(sys.executable).with_name("ocvqa"), "report", results, "--out", SITE / "results" / results.name]
+        subprocess.run(report, check=True, stdout=subprocess.DEVNULL)
+    check_links(SITE)
+    print(f"Open {SITE / 'index.html'}")
+
+
+if __name__ == "__main__":
+    main()
