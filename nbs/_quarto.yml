@@ -32,36 +32,20 @@ website:
         contents: [api.ipynb, guide/cli.md, guide/config.md, guide/formats.md]
       - guide/contributing.md
       - guide/citing.md
-      - section: Core
-        contents: core
-      - section: Engine
-        contents: engine
-      - section: Pooling
-        contents: pooling
-      - section: Protocol
-        contents: protocol
-      - section: Worlds
-        contents: worlds
-      - section: Rendering
-        contents: render
-      - section: Questions
-        contents: questions
-      - section: Datasets
-        contents: datasets
-      - section: Models
-        contents: models
-      - section: Features
-        contents: features
-      - section: Training
-        contents: training
-      - section: Analysis
-        contents: analysis
-      - section: Reporting
-        contents: reporting
-      - section: Experiments
-        contents: experiments
-      - section: Benchmarks
-        contents: bench
-      - section: Exploring
-        contents: explore
+      - auto: core
+      - auto: engine
+      - auto: pooling
+      - auto: protocol
+      - auto: worlds
+      - auto: render
+      - auto: questions
+      - auto: datasets
+      - auto: models
+      - auto: features
+      - auto: training
+      - auto: analysis
+      - auto: reporting
+      - auto: experiments
+      - auto: bench
+      - auto: explore
       - cli.ipynb
