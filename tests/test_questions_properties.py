@@ -9,8 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ocvqa.datasets.question_audit import audit_questions
+from ocvqa.experiments.experiment import load_experiment
 from ocvqa.questions.executor import answer, trace
 from ocvqa.questions.generator import Generator, QuestionConfig
+from ocvqa.questions.marks import mark_questions
 from ocvqa.questions.programs import parse_program, program_json
 from ocvqa.questions.question_sets import generate_questions, load_questions
 from ocvqa.questions.scene_index import Lexicon, SceneIndex
@@ -132,7 +134,7 @@ def test_answers_are_balanced_and_all_reachable(world, tmp_path):
     vocabulary = vocabulary_of(world)
     sets = tables(vocabulary, QuestionConfig(), tmp_path, {"train": 300, "id": 50})
     train, audit = sets["train"], audit_questions(sets)
-    parts = {part.name for part in vocabulary.parts}
+    parts = set(vocabulary.part_names)
     assert set(train.answer) - parts == set(vocabulary.answers(6)) - parts
     assert len(set(train.answer) & parts) >= 0.8 * len(parts)
     assert set(train.family) == set(FAMILIES) - (set() if parts else {"part"})
@@ -145,6 +147,23 @@ def test_a_restricted_generator_repeats_its_strings_without_giving_answers_away(
     train, test = audit["sets"]
     assert train["distinct_strings"] < 1000 and train["per_image"] > 41.5
     assert test["guess_by_string"] < 37
+
+
+@pytest.mark.parametrize("world", builtin_worlds())
+def test_the_small_presets_hold_their_shares_with_sound_questions(world, tmp_path):
+    vocabulary, config = vocabulary_of(world), load_experiment("quick").questions
+    scenes, lexicon = toy_scenes(vocabulary, 12), Lexicon(vocabulary)
+    generate_questions(tmp_path, config.for_set("train"), vocabulary, scenes, 0, "train")
+    table = load_questions(tmp_path).join(mark_questions(tmp_path, vocabulary))
+    share = table.weight / table.weight.sum()
+    assert share[table.whole_object].sum() > 1 / 3 and share.groupby(table.kind).sum().between(0.2, 0.5).all()
+    exist = table[table.kind == "exist"].pivot_table("weight", "question", "answer", "sum")
+    assert list(exist.yes) == pytest.approx(list(exist.no))
+    indexes = [SceneIndex(lexicon.scene(scene, "scene"), lexicon) for scene in scenes]
+    for row in table[::7].itertuples():
+        program, index = parse_program(json.loads(row.program), vocabulary.names), indexes[row.image]
+        assert answer(program, index) == row.answer
+        check_not_degenerate(program, trace(program, index), index)
 
 
 def test_a_longer_set_starts_with_the_same_questions(tmp_path):

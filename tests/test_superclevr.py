@@ -2,12 +2,16 @@
 
 import json
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from ocvqa.questions.generator import Generator, QuestionConfig
+from ocvqa.questions.toy import toy_scenes
 from ocvqa.render.assets.catalog import builtin_shapes
 from ocvqa.worlds.splits import make_splits
+from ocvqa.worlds.vocabulary import spoken_part_name
 from ocvqa.worlds.world import load_world
 
 WORLD = load_world("superclevr")
@@ -27,7 +31,21 @@ def test_each_shape_has_a_mesh_of_its_own():
 
 def test_the_listed_parts_are_those_that_the_meshes_have():
     names = {piece.part for shape in builtin_shapes("vehicles").values() for piece in shape() if piece.part}
-    assert {name.rpartition("_")[2] for name in names} == {part.name for part in WORLD.vocabulary.parts}
+    assert set(map(spoken_part_name, names - {"spare_wheel"})) == set(WORLD.vocabulary.part_names)
+    assert len(WORLD.vocabulary.answers(WORLD.max_objects)) == 100
+
+
+def test_a_position_that_the_world_does_not_list_is_never_an_answer():
+    def names_asked(vocabulary):
+        generator = Generator(QuestionConfig(families=("part",)), vocabulary, 0, "train")
+        asked = [question for scene in toy_scenes(WORLD.vocabulary, 10) for question in generator.ask(scene)]
+        return {question.answer for question in asked if question.attribute == "part"}
+
+    fewer = replace(
+        WORLD.vocabulary, parts=tuple(replace(p, positions=p.positions[:1]) for p in WORLD.vocabulary.parts)
+    )
+    assert set() < names_asked(fewer) <= set(fewer.part_names)
+    assert names_asked(WORLD.vocabulary) - set(fewer.part_names)
 
 
 @pytest.mark.parametrize("mesh", builtin_shapes("vehicles"))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LISTED_PARTS', 'oracle_shape', 'encode_oracle']
 
-# %% ../../nbs/features/oracle.ipynb #e88917b4
+# %% ../../nbs/features/oracle.ipynb #5944b4d8
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from .tokens import write_tokens
 from ..questions.descriptions import MIN_PART_PIXELS
 from ..questions.scene_index import Lexicon
 from ..worlds.images import ImageSet, Scene
-from ..worlds.vocabulary import Vocabulary
+from ..worlds.vocabulary import Vocabulary, split_part_name
 
 # %% ../../nbs/features/oracle.ipynb #05877920
 _SCALE = 3.0  # CLEVR's objects stand within this distance of the origin
@@ -33,13 +33,13 @@ def _positions(scene: Scene) -> np.ndarray:
     ranks = [others["left"] - others["right"], others["front"] - others["behind"], np.zeros(len(objects))]
     return np.stack(ranks, axis=1) / max(len(objects) - 1, 1)
 
-# %% ../../nbs/features/oracle.ipynb #8ccea70c
+# %% ../../nbs/features/oracle.ipynb #a03a00b5
 LISTED_PARTS = 3  # as many as Super-CLEVR recolours on one object
 
 
 def _part_width(vocabulary: Vocabulary) -> int:
     values = sum(len(each.values) for each in vocabulary.attributes if each.name in vocabulary.part_attributes)
-    return len(vocabulary.parts) + values if vocabulary.parts else 0
+    return len(vocabulary.parts) + len(vocabulary.positions) + values if vocabulary.parts else 0
 
 
 def oracle_shape(vocabulary: Vocabulary, max_objects: int) -> tuple[int, int]:
@@ -59,14 +59,15 @@ def _describe(thing: dict[str, Any], lexicon: Lexicon) -> list[float]:
     vocabulary, kinds = lexicon.vocabulary, [kind.name for kind in lexicon.vocabulary.parts]
     row = [bit for each in vocabulary.attributes for bit in _one_hot(each.name, thing.get(each.name), each.names)]
     shown = [
-        (lexicon.kind(name), thing | part)
+        (name, thing | part)
         for name, part in (thing.get("parts") or {}).items()
         if lexicon.kind(name) in kinds and part.get("pixels", np.inf) > MIN_PART_PIXELS
     ]
     if len(shown) > LISTED_PARTS:
         raise ValueError(f"an object lists {len(shown)} parts, and the oracle has room for {LISTED_PARTS}")
-    for kind, part in shown:
-        row += _one_hot("part", kind, kinds)
+    for name, part in shown:
+        row += _one_hot("part", lexicon.kind(name), kinds)
+        row += [float(word in split_part_name(name)[0]) for word in vocabulary.positions]
         for each in vocabulary.attributes:
             if each.name in vocabulary.part_attributes:
                 row += _one_hot(each.name, part[each.name], each.names)

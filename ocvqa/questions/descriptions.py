@@ -35,7 +35,7 @@ def _describe(
         found += [Description((*f, choice), mask & fits, seen | bit) for f, mask, seen in found if not seen & bit]
     return found
 
-# %% ../../nbs/questions/descriptions.ipynb #23f34da7
+# %% ../../nbs/questions/descriptions.ipynb #efd4d1b9
 class Phrasebook(Lexicon):
     """What may be said in one world."""
 
@@ -47,6 +47,15 @@ class Phrasebook(Lexicon):
     @cached_property
     def part_attributes(self) -> tuple[str, ...]:
         return tuple(name for name in self.spoken_order if name in self.vocabulary.part_attributes and name != NOUN)
+
+    @cached_property
+    def part_label(self) -> str:
+        """What a question after a part's name asks for: its position and kind, or its kind alone."""
+        return "partname" if self.vocabulary.positions else "partkind"
+
+    @cached_property
+    def part_names(self) -> frozenset[str]:
+        return frozenset(self.vocabulary.part_names)
 
     @cached_property
     def bits(self) -> dict[str, int]:

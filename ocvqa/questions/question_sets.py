@@ -19,6 +19,7 @@ from ..core.progress import track
 from .clevr_files import StoredQuestion, read_questions
 from .executor import IllPosed, answer_text, trace
 from .generator import Generator, Question, QuestionConfig
+from .mixing import mixed_questions
 from .programs import operators, program_json, step_types
 from .scene_index import Lexicon, SceneIndex
 from ..worlds.images import Scene
@@ -40,25 +41,37 @@ _SCHEMA = pa.schema(
 )
 
 
-def _write(out: Path, questions: Iterable[tuple[int, Question]]) -> None:
-    rows = ((image, *q[:-1], program_json(q.program) if q.program else "") for image, q in questions)
-    with pq.ParquetWriter(out / _FILE, _SCHEMA, compression="zstd") as writer:
+def _write(out: Path, questions: Iterable[tuple[int, Question]], weights: Iterable[float] | None = None) -> None:
+    rows: Iterator[tuple] = ((image, *q[:-1], program_json(q.program) if q.program else "") for image, q in questions)
+    schema = _SCHEMA
+    if weights is not None:
+        rows = ((*row, float(weight)) for row, weight in zip(rows, weights, strict=True))
+        schema = schema.append(pa.field("weight", pa.float32()))
+    with pq.ParquetWriter(out / _FILE, schema, compression="zstd") as writer:
         while batch := list(itertools.islice(rows, _BATCH)):
-            writer.write_table(pa.table(list(zip(*batch, strict=True)), schema=_SCHEMA))
+            writer.write_table(pa.table(list(zip(*batch, strict=True)), schema=schema))
 
 
 def generate_questions(
     out: Path, config: QuestionConfig, vocabulary: Vocabulary, scenes: Iterable[Scene], seed: int, set_name: str
 ) -> None:
-    """Write the questions of one set. `scenes` may be a stream."""
-    generator = Generator(config, vocabulary, seed, set_name)
-    counted = enumerate(track(scenes, "scene", len(scenes) if isinstance(scenes, Sized) else None))
-    _write(out, ((image, question) for image, scene in counted for question in generator.ask(scene)))
+    """Write the questions of one set, with the settings that `QuestionConfig.for_set` gives. `scenes` may be a stream."""
+    scenes = track(scenes, "scene", len(scenes) if isinstance(scenes, Sized) else None)
+    if config.selection == "mixed":
+        _write(out, *mixed_questions(config, vocabulary, scenes, seed, set_name))
+    else:
+        generator = Generator(config, vocabulary, seed, set_name)
+        _write(out, ((image, question) for image, scene in enumerate(scenes) for question in generator.ask(scene)))
 
 
 def load_questions(folder: str | Path, columns: Sequence[str] | None = None) -> "pd.DataFrame":
-    """The table in `folder`. The programs are most of its size, so name the columns that you need."""
-    return pq.read_table(Path(folder) / _FILE, columns=None if columns is None else list(columns)).to_pandas()
+    """The table in `folder`. The programs are most of its size, so name the columns that you need.
+
+    `weight` may be named, and is left out if the table has none."""
+    path = Path(folder) / _FILE
+    if columns is not None:
+        columns = [name for name in columns if name != "weight" or name in pq.read_schema(path).names]
+    return pq.read_table(path, columns=columns).to_pandas()
 
 # %% ../../nbs/questions/question_sets.ipynb #3fcc3b71
 def _subject(stored: StoredQuestion, vocabulary: Vocabulary) -> str:

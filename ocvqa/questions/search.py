@@ -77,6 +77,9 @@ class Attempt:
             raise DeadEnd
         return choices[int(self.random() * len(choices))]
 
+    def happens(self, chance: float) -> bool:
+        return self.random() < chance
+
     def fill(self, slot: str, filters: tuple[Filter, ...], other: bool = False) -> None:
         self.slots[slot] = filters
         if other:
@@ -246,7 +249,7 @@ def _owners(attempt: Attempt, node: Node) -> int:
     attempt.spare -= len(filters)
     return parts.owners(fits)
 
-# %% ../../nbs/questions/search.ipynb #24b04cac
+# %% ../../nbs/questions/search.ipynb #a3af3b49
 _MATCH_CHANCE = 0.7  # of comparing an object with one like it, where there is one; most scenes have none
 
 
@@ -270,12 +273,16 @@ def search(attempt: Attempt) -> str | int | bool:
     attribute = attempt.form.attribute or KIND
     banned = scene.book.bits[attribute]
     if plan.verb in ("part_query", "part_kind"):
-        value = scene.parts[_part(attempt, plan.children[0], banned)].values[attempt.form.attribute or "partkind"]
+        value = scene.parts[_part(attempt, plan.children[0], banned)].values[
+            attempt.form.attribute or scene.book.part_label
+        ]
+        if plan.verb == "part_kind" and value not in scene.book.part_names:
+            raise DeadEnd  # the world does not list this position
     else:
         value = scene.objects[_one(attempt, plan.children[0], banned)][attribute]
     if plan.verb == "equal":
         alike = scene.having[attribute, value]
-        among = alike if alike & ~attempt.referents and attempt.random() < _MATCH_CHANCE else ~alike
+        among = alike if alike & ~attempt.referents and attempt.happens(_MATCH_CHANCE) else ~alike
         return scene.objects[_one(attempt, plan.children[1], banned, among)][attribute] == value
     if any((attribute, value) in filters for filters in attempt.slots.values() if isinstance(filters, tuple)):
         raise DeadEnd

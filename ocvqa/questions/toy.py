@@ -34,7 +34,7 @@ def toy_vocabulary() -> Vocabulary:
         part_attributes=("color", "material"),
     )
 
-# %% ../../nbs/questions/toy.ipynb #8f809d3f
+# %% ../../nbs/questions/toy.ipynb #52f7ff0d
 _DIRECTIONS = {"left": [-1, 0, 0], "right": [1, 0, 0], "front": [0, -1, 0], "behind": [0, 1, 0]}
 
 
@@ -47,6 +47,8 @@ def _object(vocabulary: Vocabulary, rng: np.random.Generator) -> dict[str, Any]:
     if vocabulary.parts:
         sides = [["left_", "right_"], [""]]  # every other kind of part comes in pairs
         names = [side + kind.name for i, kind in enumerate(vocabulary.parts) for side in sides[i % 2]]
+        if vocabulary.positions:
+            names = [name.replace(" ", "_") for name in vocabulary.part_names]
         thing["part_pixels"] = {name: int(rng.choice([0, 10, 80, 200])) for name in names}
         recoloured = rng.permutation(names)[:3].tolist()
         thing["parts"] = {name: _draw(vocabulary, vocabulary.part_attributes, rng) for name in recoloured}

@@ -43,10 +43,11 @@ class Speaker:
                 else:
                     self.adjectives[name, term.name] = [spoken(word) for word in (term.name, *term.words)]
 
-    def sentence(self, attempt: Attempt) -> str:
-        form, words = attempt.form, []
-        pick: Callable[[Sequence], Any] = attempt.pick if self.synonyms else lambda choices: choices[0]
-        for text, slot, inflection in attempt.pick(form.template.phrasings[: self.phrasings]):
+    def sentence(self, attempt: Attempt, choose: Callable[[Sequence], Any] | None = None) -> str:
+        """`choose` picks the phrasing and the words, if the attempt is not to."""
+        form, words, choose = attempt.form, [], choose or attempt.pick
+        pick: Callable[[Sequence], Any] = choose if self.synonyms else lambda choices: choices[0]
+        for text, slot, inflection in choose(form.template.phrasings[: self.phrasings]):
             words.append(text)
             filling = attempt.slots.get(slot)
             if isinstance(filling, str):
@@ -61,7 +62,7 @@ class Speaker:
                 words.append(pick(self.attributes[form.attribute if slot == "attribute" else form.shared]))
         return "".join(words)
 
-# %% ../../nbs/questions/wording.ipynb #dbd35e53
+# %% ../../nbs/questions/wording.ipynb #6d4a3049
 _COMPARISONS = {"more": "greater_than", "fewer": "less_than", "as_many": "equal_integer"}
 _OPERATORS = {"either": "union", "both": "intersect", "count": "count", "exist": "exist"}
 
@@ -98,7 +99,7 @@ def write_program(attempt: Attempt) -> Program:
         if verb == "query":
             return add(f"query_{form.attribute}", *inputs)
         if verb in ("part_query", "part_kind"):
-            return add(f"partquery_{form.attribute or 'partkind'}", *inputs)
+            return add(f"partquery_{form.attribute or attempt.scene.book.part_label}", *inputs)
         if verb == "equal":
             return add(f"equal_{form.attribute}", *[add(f"query_{form.attribute}", one) for one in inputs])
         if verb in _COMPARISONS:

@@ -130,7 +130,7 @@ class _Worker:
             self.process.kill()
         self._folder.cleanup()
 
-# %% ../../nbs/render/renderer.ipynb #9168bcb4
+# %% ../../nbs/render/renderer.ipynb #bc3c794c
 class Renderer:
     """A worker for one world, to use in a `with` block. Every asset file is read before the first image."""
 
@@ -155,7 +155,7 @@ class Renderer:
         """What scene sampling needs to know of a mesh."""
         if mesh not in self._geometries:
             found = self._worker.ask("geometry", mesh=mesh)
-            arrays = {name: np.array(found[name]) for name in ("hull", "points", "labels")}
+            arrays = {name: np.array(found[name]) for name in ("hull", "points", "labels", "dressed")}
             self._geometries[mesh] = Geometry(**arrays, parts=tuple(found["parts"]))
         return self._geometries[mesh]
 

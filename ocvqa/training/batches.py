@@ -27,7 +27,10 @@ from .loop import batch_at, to_device
 class Sampler:
     """Chooses each step's questions, given every question's image in ascending order."""
 
-    def __init__(self, images: np.ndarray, batch_size: int, per_image: int, seed: int) -> None:
+    def __init__(
+        self, images: np.ndarray, batch_size: int, per_image: int, seed: int, weights: np.ndarray | None = None
+    ) -> None:
+        self._line = None if weights is None else np.append(0, np.cumsum(weights, dtype=np.float64))
         self._size, self._per_image, self._seed = batch_size // per_image, per_image, seed
         self._starts, self._counts = np.unique(images, return_index=True, return_counts=True)[1:]
         groups = -(-self._counts // per_image)
@@ -35,6 +38,8 @@ class Sampler:
 
     def __call__(self, step: int) -> np.ndarray:
         """The questions' numbers, shaped (images, questions an image)."""
+        if self._line is not None:
+            return self._draw(self._line, rng_for(self._seed, "reader", "draw", step))
         groups = batch_at(step, self._size, len(self._owner), self._seed, "reader")
         if self._per_image == 1:
             return groups[:, None]
@@ -45,6 +50,13 @@ class Sampler:
         image, places = self._owner[group], self._turn[group] * self._per_image + np.arange(self._per_image)
         order = rng_for(self._seed, "reader", "deal", epoch, image).permutation(self._counts[image])
         return self._starts[image] + order.take(places, mode="wrap")
+
+    def _draw(self, line: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        image = np.searchsorted(line[self._starts], line[-1] * rng.random((self._size, 1)), "right") - 1
+        first, end = self._starts[image], self._starts[image] + self._counts[image]
+        along = (np.arange(self._per_image) + rng.random((self._size, self._per_image))) / self._per_image
+        points = line[first] + along * (line[end] - line[first])
+        return np.minimum(np.searchsorted(line, points, "right"), end) - 1
 
 # %% ../../nbs/training/batches.ipynb #02ab5fcc
 def every_question(images: np.ndarray, batch_size: int) -> Iterator[np.ndarray]:
@@ -120,11 +132,12 @@ class Examples:
         self, inputs: Inputs, words: Words, device: str, first: int | None = None, resident: bool | None = None
     ) -> None:
         self._source, self.words = inputs.questions, words
-        table = load_questions(inputs.questions, ["image", "question", "answer"])
+        table = load_questions(inputs.questions, ["image", "question", "answer", "weight"])
         if not table.image.is_monotonic_increasing:
             raise InputError(f"{self._source}: the questions must be sorted by image")
         table = table if first is None else table[table.image < first]
         self.images, self.strings = table.image.to_numpy(np.int64), words.store.ids(table.question)
+        self.weights = table.weight.to_numpy() if "weight" in table else None
         self._answers = pd.Categorical(table.answer)
         self.tokens = _Images(inputs.tokens, int(self.images.max(initial=-1)) + 1, device, resident)
 

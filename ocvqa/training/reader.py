@@ -153,7 +153,7 @@ def train_reader(
     train = tests.pop("train")
     labels, sampler = (
         train.labels(answers),
-        Sampler(train.images, training.batch_size, training.questions_per_image, seed),
+        Sampler(train.images, training.batch_size, training.questions_per_image, seed, train.weights),
     )
     details = plain({"config": config, "resizer": resizer, "answers": answers, "checkpoints": checkpoints})
     details |= {"image_shape": train.tokens.shape, "text_width": train.words.store.width}

@@ -42,7 +42,7 @@ def project(points: np.ndarray, camera: Mapping[str, Any]) -> np.ndarray:
     zoom = camera["lens"] / SENSOR / np.maximum(-back, 1e-3)
     return np.column_stack([0.5 + right * zoom, 0.5 - up * zoom, -back])
 
-# %% ../../nbs/worlds/geometry.ipynb #6756d2f5
+# %% ../../nbs/worlds/geometry.ipynb #738272e0
 @dataclasses.dataclass(frozen=True, eq=False)
 class Geometry:
     """What sampling needs to know of a mesh, which is centred and whose longest side is 2."""
@@ -50,6 +50,7 @@ class Geometry:
     hull: np.ndarray  # (corners, 3) of its convex hull
     points: np.ndarray  # (points, 3), spread evenly over its surface
     labels: np.ndarray  # (points,): 0, or the number of the point's part, from 1
+    dressed: np.ndarray  # (points,): whether it wears the object's look, as a door does and a tyre does not
     parts: tuple[str, ...]
 
 

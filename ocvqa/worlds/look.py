@@ -18,7 +18,7 @@ from pydantic import AfterValidator, Field
 
 from ..core.settings import Count, Fraction, NonNegative, Positive, Whole, settings
 
-# %% ../../nbs/worlds/look.ipynb #6a5fba96
+# %% ../../nbs/worlds/look.ipynb #79735e42
 def is_file(asset: str) -> bool:
     """Whether `asset` is a path rather than a builtin name."""
     return bool(PurePath(asset).suffix)
@@ -47,6 +47,8 @@ class Surface:
     pattern: Literal["none", "checkered", "striped", "dotted"] | None = None
     metallic: Fraction | None = None
     roughness: Fraction | None = None
+    coat: Fraction | None = None  # a clear varnish, whose glints are white whatever the colour
+    ripple: Fraction | None = None  # waves in the surface, so that even a flat panel catches a glint
     roughness_map: str | None = None  # an image file
     bump_map: str | None = None  # an image file of heights
 
@@ -119,7 +121,7 @@ class Lighting:
     jitter: NonNegative = 15.0  # the most that a lamp's azimuth changes; its elevation changes half as much
     _always_keyed = "ambient lamps jitter"
 
-# %% ../../nbs/worlds/look.ipynb #2443872c
+# %% ../../nbs/worlds/look.ipynb #024b7a63
 @settings
 class Layout:
     """How many objects a scene has, and where they may stand."""
@@ -132,6 +134,7 @@ class Layout:
     min_pixels: Count = 65  # that each object shows at 224 px; scaled with the image's area
     min_visible: Fraction = 0.7  # the share of each outline that is neither hidden nor out of frame, as estimated
     max_parts: Whole = 3  # recoloured on one object
+    max_recoloured: Positive | None = None  # their area in view, over the area that is left in the object's own look
     _always_keyed = "min_objects max_objects extent gap margin min_pixels min_visible max_parts"
 
     def __post_init__(self) -> None:

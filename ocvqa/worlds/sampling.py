@@ -86,15 +86,24 @@ def _place(
         centres[index] = spots[fits.argmax()]
     return centres
 
-# %% ../../nbs/worlds/sampling.ipynb #55127baf
+# %% ../../nbs/worlds/sampling.ipynb #b11aa2d2
+def _choose_parts(shape: Geometry, seen: np.ndarray, layout: Layout, rng: np.random.Generator) -> list[str]:
+    """The parts to recolour, given the numbers of the points of `shape` that are in view."""
+    labels, dressed = shape.labels[seen], shape.dressed[seen]
+    weights = np.bincount(labels, minlength=len(shape.parts) + 1)[1:] + 0.01
+    count = len(weights) if layout.max_recoloured else min(layout.max_parts, len(weights))
+    chosen: list[int] = []
+    for label in 1 + rng.choice(len(weights), count, replace=False, p=weights / weights.sum()):
+        covered = np.isin(labels, [*chosen, label])
+        if not layout.max_recoloured or covered.sum() <= layout.max_recoloured * (dressed & ~covered).sum():
+            chosen.append(label)
+    return sorted(shape.parts[label - 1] for label in chosen[: layout.max_parts])
+
+
 def _draw_parts(
-    thing: Mapping[str, Any], shown: Mapping[str, int], vocabulary: Vocabulary, most: int, rng: np.random.Generator
+    thing: Mapping[str, Any], names: Sequence[str], vocabulary: Vocabulary, rng: np.random.Generator
 ) -> dict[str, dict[str, str]]:
-    if not shown or not vocabulary.part_attributes:
-        return {}
-    weights = np.array(list(shown.values())) + 0.01
-    chosen = rng.choice(list(shown), min(most, len(shown)), replace=False, p=weights / weights.sum())
-    parts: dict[str, dict[str, str]] = {name: {} for name in sorted(chosen.tolist())}
+    parts: dict[str, dict[str, str]] = {name: {} for name in names}
     for part in parts.values():
         for attribute in vocabulary.attributes:
             name, own = attribute.name, thing[attribute.name]
@@ -105,7 +114,7 @@ def _draw_parts(
                 part[name] = own
     return parts
 
-# %% ../../nbs/worlds/sampling.ipynb #501d3e3b
+# %% ../../nbs/worlds/sampling.ipynb #03ef3ae5
 def _arrange(
     world: World, scene: Scene, looks: Sequence[Look], shapes: Sequence[Geometry], rng: np.random.Generator
 ) -> list[dict[str, Any]] | None:
@@ -125,9 +134,10 @@ def _arrange(
     for thing, shape, position, points in zip(objects, shapes, positions, seen, strict=True):
         thing["3d_coords"] = _rounded(position)
         if world.vocabulary.parts:
-            counts = np.bincount(shape.labels[points], minlength=len(shape.parts) + 1)[1:]
-            shown = dict(zip(shape.parts, counts, strict=True))
-            thing["parts"] = _draw_parts(thing, shown, world.vocabulary, layout.max_parts, rng)
+            names = (
+                _choose_parts(shape, points, layout, rng) if shape.parts and world.vocabulary.part_attributes else []
+            )
+            thing["parts"] = _draw_parts(thing, names, world.vocabulary, rng)
     return objects
 
 # %% ../../nbs/worlds/sampling.ipynb #75c48e26

@@ -136,12 +136,17 @@ class World:
             "asked": list(vocabulary.asked) if vocabulary.parts else [],
         }
 
-# %% ../../nbs/worlds/world.ipynb #80e7943a
+# %% ../../nbs/worlds/world.ipynb #6c40f271
 @settings
 class _Wording:
     words: tuple[str, ...] = ()
     plural: str | None = None
     aliases: tuple[str, ...] = ()
+
+
+@settings
+class _Part(_Wording):
+    positions: tuple[str, ...] = ()
 
 
 @settings
@@ -155,7 +160,7 @@ class _WorldFile:
     attributes: dict[str, dict[str, Any]]
     look: Look = dataclasses.field(default_factory=Look)
     categories: dict[str, _Wording] = dataclasses.field(default_factory=dict)
-    parts: dict[str, _Wording] = dataclasses.field(default_factory=dict)
+    parts: dict[str, _Part] = dataclasses.field(default_factory=dict)
     part_attributes: tuple[str, ...] = ()
     backgrounds: dict[str, Background] = dataclasses.field(default_factory=lambda: {"plain": Background(color="gray")})
     unseen_backgrounds: dict[str, Background] = dataclasses.field(default_factory=dict)

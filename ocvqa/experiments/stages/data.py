@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['AUDIT', 'Dataset', 'datasets_of']
 
-# %% ../../../nbs/experiments/stages/data.ipynb #8e28a929
+# %% ../../../nbs/experiments/stages/data.ipynb #d5ab659b
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +14,7 @@ from pathlib import Path
 from ...core.errors import InputError, unknown
 from ...core.files import write_json
 from ...datasets.importing import open_folder
-from ...datasets.question_audit import audit_questions
+from ...datasets.question_audit import AUDIT_COLUMNS, audit_questions
 from ...datasets.scene_audit import audit_scenes, check_leaks, contact_sheet
 from ...engine.jobs import Job, Stage, Work
 from ..experiment import Experiment
@@ -28,7 +28,7 @@ from ...worlds.splits import make_splits
 from ...worlds.vocabulary import Combination, Vocabulary
 from ...worlds.world import World, load_world
 
-# %% ../../../nbs/experiments/stages/data.ipynb #eac9599f
+# %% ../../../nbs/experiments/stages/data.ipynb #1afb4ab0
 def _audit(
     out: Path,
     title: str,
@@ -39,8 +39,7 @@ def _audit(
 ) -> None:
     sets = {name: ImageSet(shards) for name, shards in images.items()}
     check_leaks(title, {name: each.scenes for name, each in sets.items()}, vocabulary, held_out)
-    columns = ["image", "question", "answer", "family", "template"]
-    tables = {name: load_questions(folder, columns) for name, folder in questions.items()}
+    tables = {name: load_questions(folder, AUDIT_COLUMNS) for name, folder in questions.items()}
     scenes = [audit_scenes(name, each.scenes, vocabulary, held_out) for name, each in sets.items()]
     write_json(out / "audit.json", {"scenes": scenes, "questions": audit_questions(tables)})
     contact_sheet(sets).save(out / "sheet.jpg", quality=85)

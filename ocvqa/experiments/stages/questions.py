@@ -21,7 +21,7 @@ from ...questions.question_sets import QuestionConfig, generate_questions, impor
 from ...worlds.images import ImageSet
 from ...worlds.vocabulary import Vocabulary
 
-# %% ../../../nbs/experiments/stages/questions.ipynb #db271a87
+# %% ../../../nbs/experiments/stages/questions.ipynb #df2e56ac
 def _generate(
     out: Path, config: QuestionConfig, vocabulary: Vocabulary, images: list[Path], seed: int, name: str
 ) -> None:
@@ -35,23 +35,24 @@ def _take_over(out: Path, file: Path, vocabulary: Vocabulary, images: list[Path]
 def _questions_cost(images: list[Job], config: QuestionConfig | None = None, **_: object) -> Work:
     """`strings` is how many are distinct, and `length` how many tokens one has."""
     config = config or QuestionConfig()
-    count = config.per_image * image_count(images)
+    count = config.rows_per_image * image_count(images)
     strings, length = (min(count, 250), 12) if config.balance == "string" else (count, 24)
     return {"questions": count, "strings": strings, "length": length, "bytes": 80 * count}
 
 
 GENERATE, TAKE_OVER = (Stage("questions", function, _questions_cost) for function in (_generate, _take_over))
 
-# %% ../../../nbs/experiments/stages/questions.ipynb #806001e8
+# %% ../../../nbs/experiments/stages/questions.ipynb #67c15c9e
 def questions_job(
     experiment: Experiment, world: str, name: str, vocabulary: Vocabulary, shards: list[Job], file: Path | None = None
 ) -> Job:
-    """Questions for one set: those of `file`, or else generated."""
+    """Questions for one set, such as "train" or "hard-val": those of `file`, or else generated."""
     label, seed = f"questions: {world} {name}", experiment.data.seed
     if file:
         return TAKE_OVER.job(label, vocabulary=vocabulary, images=shards, file=Keyed(file, checksum(file)))
     templates = [checksum(path) for path in sorted((DATA / "templates").glob("*.toml"))]
-    config = Keyed(experiment.questions, [experiment.questions, digest(templates)])
+    settings = experiment.questions.for_set(name.rpartition("-")[2])
+    config = Keyed(settings, [settings, digest(templates)])
     return GENERATE.job(label, vocabulary=vocabulary, images=shards, config=config, seed=seed, name=name)
 
 # %% ../../../nbs/experiments/stages/questions.ipynb #f3491270

@@ -101,7 +101,7 @@ def paint_material(paint: Paint) -> Any:
     _finish(shader, color, paint.metallic, paint.roughness)
     return material
 
-# %% ../../../nbs/render/blender/materials.ipynb #66f3e036
+# %% ../../../nbs/render/blender/materials.ipynb #119f5cf4
 @functools.cache
 def surface_material(surface: Surface, scale: float = 1.0) -> Any:
     """The material of `surface` for an object of this scale."""
@@ -124,6 +124,12 @@ def surface_material(surface: Surface, scale: float = 1.0) -> Any:
     _finish(shader, color, surface.metallic or 0.0, roughness)
     if surface.roughness_map:
         connect(shader, {"Roughness": lookup(load_image(surface.roughness_map, is_color=False))})
+    if surface.coat:
+        connect(shader, {"Coat Weight": surface.coat, "Coat IOR": 2.5, "Coat Roughness": 0.2})
+    if surface.ripple:
+        waves = add_node(tree, "TexNoise", {"Vector": position, "Scale": 4.0, "Detail": 0.0}).outputs["Fac"]
+        normal = add_node(tree, "Bump", {"Height": waves, "Distance": surface.ripple * scale / 4}).outputs[0]
+        connect(shader, {"Normal": normal, "Coat Normal": normal})
     if surface.bump_map:
         heights = lookup(load_image(surface.bump_map, is_color=False))
         connect(shader, {"Normal": add_node(tree, "Bump", {"Height": heights, "Distance": 0.02}).outputs[0]})

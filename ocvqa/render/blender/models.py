@@ -132,7 +132,7 @@ def _imported(name: str, kinds: Collection[str]) -> list[tuple[str | None, Any]]
     _check_pictures(name, [mesh for _, mesh in chunks])
     return chunks
 
-# %% ../../../nbs/render/blender/models.ipynb #f5f9e2a4
+# %% ../../../nbs/render/blender/models.ipynb #3b3dd718
 _POINTS = 2500
 
 
@@ -148,7 +148,13 @@ def _areas(triangles: np.ndarray) -> np.ndarray:
     return np.linalg.norm(np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0]), axis=1) / 2
 
 
-def _geometry(triangles: np.ndarray, labels: np.ndarray, parts: tuple[str, ...]) -> Geometry:
+def _dressed(mesh: Any) -> list[bool]:
+    """Whether each triangle has an empty material slot."""
+    empty = [material is None for material in mesh.materials]
+    return [empty[triangle.material_index] for triangle in mesh.loop_triangles]
+
+
+def _geometry(triangles: np.ndarray, labels: np.ndarray, dressed: np.ndarray, parts: tuple[str, ...]) -> Geometry:
     from scipy.spatial import ConvexHull
 
     rng, areas = rng_for(0, "surface points"), _areas(triangles)
@@ -156,7 +162,7 @@ def _geometry(triangles: np.ndarray, labels: np.ndarray, parts: tuple[str, ...])
     points = np.einsum("pc,pcx->px", rng.dirichlet([1, 1, 1], _POINTS), triangles[picks])
     corners = np.unique(triangles.reshape(-1, 3), axis=0)
     hull = corners[ConvexHull(corners, qhull_options="QJ").vertices] if len(corners) > 4 else corners
-    return Geometry(hull=hull, points=points, labels=labels[picks], parts=parts)
+    return Geometry(hull=hull, points=points, labels=labels[picks], dressed=dressed[picks], parts=parts)
 
 
 def load_model(name: str, kinds: Collection[str]) -> Model:
@@ -179,4 +185,6 @@ def load_model(name: str, kinds: Collection[str]) -> Model:
         if not mesh.materials:
             mesh.materials.append(None)
     labels = np.repeat([parts.index(part) + 1 if part else 0 for part, _ in chunks], [len(each) for each in by_chunk])
-    return Model(chunks, _geometry((triangles - middle) * scale, labels, parts))
+    # A file's own materials give way to the look's colour, so all of it counts.
+    dressed = np.ones(len(labels), bool) if is_file(name) else np.concatenate([_dressed(mesh) for _, mesh in chunks])
+    return Model(chunks, _geometry((triangles - middle) * scale, labels, dressed, parts))
