@@ -24,7 +24,7 @@ def example_flops(shape: Shape, layers: int, width: int = 128, hidden: int = 128
     classifier = width**2 + 5 * width + width * _ANSWERS
     return projections + layers * (layer + products) + classifier
 
-# %% ../../nbs/models/flops.ipynb #fc464e87
+# %% ../../nbs/models/flops.ipynb #316c6ed3
 @settings
 class Budget:
     """How long readers train and when they are evaluated, in steps of the reference."""
@@ -32,14 +32,19 @@ class Budget:
     steps: Count = 600_000
     every: Count = 50_000
     first: Count = 1024  # also evaluate here, at twice this, four times this, ...
+    equal_steps: bool = False  # also evaluate every reader after the very steps at which the reference is evaluated
     _always_keyed = "steps every first"
 
-# %% ../../nbs/models/flops.ipynb #9c7a9b8d
+# %% ../../nbs/models/flops.ipynb #12561187
+def _marks(budget: Budget, last: int) -> set[int]:
+    doubling = (budget.first << power for power in range(last.bit_length()))
+    return {*range(budget.every, last, budget.every), *(mark for mark in doubling if mark < last), last}
+
+
 def checkpoints(budget: Budget, shape: Shape, layers: int, width: int = 128, hidden: int = 128) -> list[int]:
     """The steps of its own after which a reader is evaluated. The last is its whole budget."""
     reference, cost = (example_flops(each, layers, width, hidden) for each in (REFERENCE_SHAPE, shape))
     sixths = [budget.steps * part // 6 for part in range(1, 7)]
     last = next((mark for mark in sixths if mark * reference // cost >= budget.steps), budget.steps)
-    doubling = [budget.first << power for power in range(last.bit_length())]
-    marks = {*range(budget.every, last, budget.every), *doubling, last}
-    return sorted({max(1, mark * reference // cost) for mark in marks if mark <= last})
+    steps = {max(1, mark * reference // cost) for mark in _marks(budget, last)}
+    return sorted(steps | {mark for mark in _marks(budget, budget.steps) if budget.equal_steps and mark < max(steps)})

@@ -68,7 +68,7 @@ def every_question(images: np.ndarray, batch_size: int) -> Iterator[np.ndarray]:
             for column in range(0, count, batch_size):
                 yield alike[row : row + rows, column : column + batch_size]
 
-# %% ../../nbs/training/batches.ipynb #09582625
+# %% ../../nbs/training/batches.ipynb #fdf8aec5
 def _fits(numbers: int, device: str) -> bool:
     return device != "cpu" and 2 * numbers < 0.4 * torch.cuda.mem_get_info(device)[0]
 
@@ -104,6 +104,7 @@ class _Images:
     def __init__(self, shards: list[Path] | None, count: int, device: str, resident: bool | None) -> None:
         self._store, self._device, self._copy = TokenStore(shards) if shards else None, device, None
         self.shape = (0, 0) if self._store is None else self._store.shape
+        self.grid = None if self._store is None else self._store.grid
         if shards and self._store is not None:
             if count > len(self._store):
                 raise InputError(f"{shards[0]}: tokens of {len(self._store)} images, but questions about {count}")

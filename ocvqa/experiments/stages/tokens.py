@@ -5,23 +5,20 @@
 # %% auto #0
 __all__ = ['ENCODE', 'TELL', 'POOL', 'PRETRAIN', 'GROUP', 'shape_of', 'dense_job', 'slot_model_job', 'token_jobs']
 
-# %% ../../../nbs/experiments/stages/tokens.ipynb #6409c913
+# %% ../../../nbs/experiments/stages/tokens.ipynb #babb2d2b
 import dataclasses
 from functools import cache
 from pathlib import Path
 
 from ...core.errors import InputError
-from ...core.files import write_json
-from ...core.progress import track
-from ...core.seeding import rng_for
 from ...engine.jobs import Job, Stage, Work
 from ..encoders import PlannedEncoder
 from .data import Dataset
 from ..studies import Run
 from ...features.encoders import encode_images
 from ...features.oracle import encode_oracle, oracle_shape
+from ...features.pooled import pool_tokens
 from ...features.pretrained import Pretrained
-from ...features.tokens import ArrayWriter, TokenStore, map_array
 from ...models.dinosaur import SlotConfig, pretrain_flops
 from ...pooling.contract import Pooling
 from ...protocol.backbones import Shape
@@ -73,24 +70,14 @@ TELL = Stage("oracle", encode_oracle, _oracle_cost)
 def dense_job(encoder: PlannedEncoder, shard: Job) -> Job:
     return _shard_job(ENCODE, encoder.name, shard, config=encoder.keyed, image_shard=shard)
 
-# %% ../../../nbs/experiments/stages/tokens.ipynb #69221465
-def _pool(out: Path, config: Pooling, token_shard: Path, seed: int) -> None:
-    """Store what the pooling `config` makes of a shard of dense tokens."""
-    store, overall = TokenStore([token_shard]), map_array(token_shard / "global.npy")
-    writer = ArrayWriter(out / "tokens.npy", (len(store), config.tokens, store.shape[1]))
-    for start in track(range(0, len(store), 16), "batch"):
-        batch = range(start, min(start + 16, len(store)))
-        writer.write(start, config(store[batch], overall[batch], [rng_for(seed, config.kind, n) for n in batch]))
-    write_json(out / "tokens.json", {"grid": None})
-
-
-def _pool_cost(config: Pooling, token_shard: Job, seed: int) -> Work:
+# %% ../../../nbs/experiments/stages/tokens.ipynb #7d116709
+def _pool_cost(config: Pooling, token_shard: Job, **_: object) -> Work:
     tokens, width = shape_of(token_shard)
     products = token_shard.work["images"] * tokens**2 * width
     return _gives(token_shard, (config.tokens, width)) | {"kmeans_products": products}
 
 
-POOL = {p: Stage(p.kind, _pool, _pool_cost, p.revision) for variant in VARIANTS if (p := variant.pooling)}
+POOL = {p: Stage(p.kind, pool_tokens, _pool_cost, p.revision) for variant in VARIANTS if (p := variant.pooling)}
 
 # %% ../../../nbs/experiments/stages/tokens.ipynb #d294a1f6
 def _pretrain_cost(config: SlotConfig, training: SlotTraining, train_token_shards: list[Job], seed: int) -> Work:
@@ -126,7 +113,7 @@ def slot_model_job(run: Run) -> Job:
     training = run.experiment.slot_training_of(stored.backbone)
     return _slot_model(stored.name, run.dataset, run.encoder, config, training, run.seed)
 
-# %% ../../../nbs/experiments/stages/tokens.ipynb #d873c85b
+# %% ../../../nbs/experiments/stages/tokens.ipynb #3fd1286d
 def token_jobs(run: Run, name: str) -> list[Job]:
     """The token shards of the set `name`. Question-only has none."""
     stored, dataset, shards, seed = run.representation.stored, run.dataset, run.dataset.images[name], run.seed
@@ -135,7 +122,8 @@ def token_jobs(run: Run, name: str) -> list[Job]:
         return [_shard_job(TELL, stored.name, each, image_shard=each, **told) for each in shards]
     shards = [dense_job(run.encoder, each) for each in shards] if run.encoder else []
     if how := stored.variant.pooling:
-        shards = [_shard_job(POOL[how], stored.name, each, config=how, token_shard=each, seed=seed) for each in shards]
+        recipe = {"config": how, "seed": seed} | ({"coordinates": True} if run.experiment.reader.coordinates else {})
+        shards = [_shard_job(POOL[how], stored.name, each, token_shard=each, **recipe) for each in shards]
     if stored.variant.bottleneck:
         model = slot_model_job(run)
         shards = [

@@ -16,7 +16,7 @@ from .ragged_attention import dropout, on_cpu_in_float32, ragged_attention, suit
 from .shared_layer import can_share, shared_attention
 from ..reader import Reader, sinusoids
 
-# %% ../../../nbs/models/fast/reader.ipynb #846b373a
+# %% ../../../nbs/models/fast/reader.ipynb #a3711a52
 def _embed_text(reader: Reader, batch: Batch, rate: float) -> tuple[Tensor, np.ndarray]:
     """Each example's CLS token and then its words, end to end (rows, width), and each example's number of rows."""
     rows, lengths = batch.word_rows()
@@ -31,7 +31,7 @@ def _embed_images(reader: Reader, batch: Batch, copies: int, rate: float) -> Ten
     """The image tokens (images × copies, N, width)."""
     if reader.embed_image is None:
         return reader.cls.new_zeros(len(batch.images) * copies, 0, len(reader.cls))
-    projected = reader.embed_image.linear(reader.resize(reader.standardize_image(batch.images)))
+    projected = reader.embed_image.linear(reader.prepare(batch.images))
     return reader.embed_image.marked(dropout(projected[:, None].expand(-1, copies, -1, -1).flatten(0, 1), rate))
 
 
