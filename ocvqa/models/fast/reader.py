@@ -6,6 +6,9 @@
 __all__ = ['fast_logits']
 
 # %% ../../../nbs/models/fast/reader.ipynb #762809cd
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -43,17 +46,22 @@ def _join(text: Tensor, lengths: np.ndarray, images: Tensor) -> tuple[Tensor, np
     return take(torch.cat([text, images.flatten(0, 1)]), order), lengths + tokens
 
 # %% ../../../nbs/models/fast/reader.ipynb #2b3e2dd0
-def _attend(attention: nn.MultiheadAttention, rows: Tensor, lengths: np.ndarray, rate: float) -> Tensor:
-    """Self-attention within each example, for `rows` (rows, width)."""
-    heads, size, weight, bias = (
-        attention.num_heads,
-        attention.head_dim,
-        attention.in_proj_weight,
-        attention.in_proj_bias,
-    )
+def _suits_tiles(layer: nn.TransformerEncoderLayer, rows: Tensor) -> bool:
+    return on_cpu_in_float32(rows) and layer.self_attn.head_dim % 16 == layer.linear1.out_features % 16 == 0
+
+
+def _attend(layer: nn.TransformerEncoderLayer, rows: Tensor, lengths: np.ndarray, rate: float) -> Tensor:
+    """Self-attention within each example, for `rows` (rows, width) as they enter `layer`."""
+    attention, spans = layer.self_attn, (starts_of(lengths), lengths)
+    if _suits_tiles(layer, rows) and not rate:
+        from ocvqa.models.fast.two_layers import project_heads
+        from ocvqa.models.fast.wide_attention import wide_attention
+
+        return attention.out_proj(wide_attention(project_heads(layer, rows), spans, spans)[0].flatten(1))
+    rows, heads, size = _before_attention(layer, rows), attention.num_heads, attention.head_dim
+    weight, bias = attention.in_proj_weight, attention.in_proj_bias
     if suits_kernel(rows, heads):
         queries, keys, values = torch.addmm(bias[:, None], weight, rows.T).view(3, heads, size, -1)
-        spans = starts_of(lengths), lengths
         return attention.out_proj(ragged_attention(queries, keys, values, spans, spans, rate)[0].flatten(0, 1).T)
     padded, real = pad(F.linear(rows, weight, bias), lengths)
     padded = padded.unflatten(2, (3, heads, size))
@@ -75,21 +83,17 @@ def _after_attention(layer: nn.TransformerEncoderLayer, tokens: Tensor, rate: fl
 
 # %% ../../../nbs/models/fast/reader.ipynb #896e7357
 def _pool_images(layer: nn.TransformerEncoderLayer, images: Tensor, probes: Tensor) -> tuple[Tensor, Tensor]:
-    if layer.norm_first and on_cpu_in_float32(images) and probes.shape[1] <= 8:
-        from ocvqa.models.fast.pooling import pool_normalized
-
-        return pool_normalized(layer.norm1, images, probes)
     images = _before_attention(layer, images)
     scores = (images @ probes.mT).mT.contiguous()
     return scores.softmax(2) @ images, scores.logsumexp(2, keepdim=True)
 
 
 def _attend_from_cls(
-    layer: nn.TransformerEncoderLayer, rows: Tensor, lengths: np.ndarray, images: Tensor | None, rate: float
+    layer: nn.TransformerEncoderLayer, rows: Tensor, lengths: np.ndarray, look: Callable | None, rate: float
 ) -> Tensor:
     """Attention's output (examples, width) at each example's first row.
 
-    `images` (examples, N, width) are tokens that the shared layer has kept apart from the rows, so there is no dropout.
+    `look(probes)` attends to image tokens that the first layer has kept apart from the rows, so there is no dropout.
     """
     attention, (tokens, real) = layer.self_attn, pad(_before_attention(layer, rows), lengths)
     query_weight, key_weight, value_weight = attention.in_proj_weight.unflatten(0, (3, attention.num_heads, -1))
@@ -99,8 +103,8 @@ def _attend_from_cls(
     scores = (tokens @ probes.mT).mT.masked_fill(~real[:, None], -torch.inf)
     weights = dropout(scores.softmax(2), rate)
     pooled = weights @ tokens
-    if images is not None:
-        seen, log_seen = _pool_images(layer, images, probes)
+    if look:
+        seen, log_seen = look(probes)
         pooled = pooled + (log_seen - scores.logsumexp(2, keepdim=True)).sigmoid() * (seen - pooled)
     mixed = torch.einsum("bhw,hdw->bhd", pooled, value_weight) + weights.sum(2, keepdim=True) * value_bias
     return attention.out_proj(mixed.flatten(1))
@@ -114,16 +118,22 @@ def fast_logits(reader: Reader, batch: Batch) -> Tensor:
     rows, lengths = _embed_text(reader, batch, rate)
     pays = per_image > 1 and reader.image_tokens > lengths.max() and can_share(rows, config.heads)
     share = bool(layers) and pays and not (rate or attention_rate)
-    images = _embed_images(reader, batch, 1 if share else per_image, rate)
-    if share:
+    images, look = _embed_images(reader, batch, 1 if share else per_image, rate), None
+    if share and len(layers) == 1 and last.norm_first and _suits_tiles(last, rows):
+        from ocvqa.models.fast.two_layers import folded_attention
+
+        first = layers.pop()
+        rows, look = folded_attention(first, last.norm1, rows, lengths, images)
+        rows = _after_attention(first, rows, 0.0)
+    elif share:
         first = layers.pop(0)
         rows, images = (_after_attention(first, part, 0.0) for part in shared_attention(first, rows, lengths, images))
-    apart = share and not layers  # then only the last layer is left, and it can read the images where they lie
-    if not apart:
+        look = None if layers else partial(_pool_images, last, images)  # the last layer can read them where they lie
+    if not look:
         rows, lengths = _join(rows, lengths, images)
     for layer in layers:
-        attended = _attend(layer.self_attn, _before_attention(layer, rows), lengths, attention_rate)
+        attended = _attend(layer, rows, lengths, attention_rate)
         rows = _after_attention(layer, rows + dropout(attended, rate), rate)
-    attended = _attend_from_cls(last, rows, lengths, images if apart else None, attention_rate)
+    attended = _attend_from_cls(last, rows, lengths, look, attention_rate)
     cls = _after_attention(last, take(rows, starts_of(lengths)) + dropout(attended, rate), rate)
     return reader.classifier(reader.encoder.norm(cls) if reader.encoder.norm else cls)
