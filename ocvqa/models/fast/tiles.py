@@ -128,7 +128,7 @@ def softmax_backward(weights: Tile, gradient: Tile, d_log_sums: np.ndarray) -> N
         for key in range(len(weights)):
             put(gradient, key, start, get(weights, key, start) * (get(gradient, key, start) + shift))
 
-# %% ../../../nbs/models/fast/tiles.ipynb #3f3ccc0b
+# %% ../../../nbs/models/fast/tiles.ipynb #e9c5b4bc
 _ROOM = numba.types.UniTuple(numba.float32[:, ::1], 4)
 
 
@@ -137,18 +137,12 @@ def attention_room(keys: int, size: int) -> tuple:
     return blank(size, BLOCK), blank(keys, BLOCK), blank(keys, BLOCK), blank(2, BLOCK)
 
 
-@inlined
-def _dots(keys: Tile, queries: Tile, turned: Tile, room: Tile) -> Tile:
-    out = room[: len(keys), : -(-len(queries) // LANES) * LANES]
-    transpose(queries, turned)
-    multiply(keys, turned, out, False)
-    return out
-
-
 @operation(TILE, TILE, TILE, TILE, ROW, _ROOM)
 def attend(queries: Tile, keys: Tile, values: Tile, mixed: Tile, log_sums: np.ndarray, room: tuple) -> None:
     """Write each query's output to `mixed`, and the log of its softmax's denominator to `log_sums`."""
-    weights, totals = _dots(keys, queries, room[0], room[1]), room[3]
+    turned, weights, totals = room[0], room[1][: len(keys), : -(-len(queries) // LANES) * LANES], room[3]
+    transpose(queries, turned)
+    multiply(keys, turned, weights, False)
     softmax(weights, totals)
     multiply(weights.T, values, mixed, False)
     for query in range(len(queries)):
@@ -160,7 +154,12 @@ def attend_backward(
     queries: Tile, keys: Tile, values: Tile, d_mixed: Tile, d_log_sums: np.ndarray, d_queries: Tile, d_keys: Tile, d_values: Tile, room: tuple
 ) -> None:  # fmt: skip
     """Add to the gradients of the queries, keys and values."""
-    weights, d_scores = _dots(keys, queries, room[0], room[1]), _dots(values, d_mixed, room[0], room[2])
+    turned, columns = room[0], -(-len(queries) // LANES) * LANES
+    weights, d_scores = room[1][: len(keys), :columns], room[2][: len(keys), :columns]
+    transpose(queries, turned)
+    multiply(keys, turned, weights, False)
+    transpose(d_mixed, turned)
+    multiply(values, turned, d_scores, False)
     softmax(weights, room[3])
     softmax_backward(weights, d_scores, d_log_sums)
     multiply(weights, d_mixed, d_values, True)
