@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BENCHMARKS', 'run_benchmarks']
 
-# %% ../../nbs/bench/suite.ipynb #b360ddd0
+# %% ../../nbs/bench/suite.ipynb #830cd149
 import statistics
 import tempfile
 from collections.abc import Callable, Sequence
@@ -17,6 +17,7 @@ import numpy as np
 import torch
 
 from .loading import bench_loading
+from .quick import bench_quick
 from .steps import bench_reader, bench_slots
 from .timing import Measured, paper_questions, race, seconds
 from ..core.errors import InputError, unknown
@@ -116,10 +117,11 @@ def _kmeans() -> Measured:
     worst = np.max(np.sum(inertia, axis=0) / np.sum(found["stock"], axis=0)) - 1
     return measured | {"note": f"inertia {worst:+.1%} at the worst k"}
 
-# %% ../../nbs/bench/suite.ipynb #6e5824e0
+# %% ../../nbs/bench/suite.ipynb #36dfb938
 BENCHMARKS: dict[str, Callable[[], Measured]] = {
     "reader-slots": partial(bench_reader, (7, 256)),
     "reader-dense": partial(bench_reader, (256, 384)),
+    "reader-quick": bench_quick,
     "reader-slots-dropout": partial(bench_reader, (7, 256), attention_dropout=0.1),
     "reader-dense-dropout": partial(bench_reader, (256, 384), attention_dropout=0.1),
     "loading-slots": partial(bench_loading, (7, 256)),

@@ -5,29 +5,42 @@
 # %% auto #0
 __all__ = ['orthogonalize', 'MuonTrainer']
 
-# %% ../../nbs/training/muon.ipynb #43be2377
+# %% ../../nbs/training/muon.ipynb #af52e940
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ..models.fast.ragged_attention import suits_tiles
 from .loop import Trainer
 
-# %% ../../nbs/training/muon.ipynb #37976229
-def orthogonalize(matrices: Tensor) -> Tensor:
-    """`matrices` (count, rows, columns) with the same singular vectors, and singular values near one."""
-    if matrices.shape[1] > matrices.shape[2]:
-        return orthogonalize(matrices.mT).mT
-    matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-9)
-    for _ in range(5):
+# %% ../../nbs/training/muon.ipynb #ce30eadd
+_COEFFICIENTS, _ROUNDS = (3.4445, -4.775, 2.0315), 5
+
+
+def _iterate(matrices: Tensor) -> Tensor:
+    a, b, c = _COEFFICIENTS
+    for _ in range(_ROUNDS):
         gram = matrices @ matrices.mT
-        matrices = torch.baddbmm(
-            matrices, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrices, beta=3.4445
-        )
+        matrices = torch.baddbmm(matrices, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), matrices, beta=a)
     return matrices
 
-# %% ../../nbs/training/muon.ipynb #f110a75f
+
+def orthogonalize(stacks: list[Tensor]) -> list[Tensor]:
+    """Stacks of matrices (count, rows, columns) with the same singular vectors, and singular values near one."""
+    wide = [stack.mT if stack.shape[1] > stack.shape[2] else stack for stack in stacks]
+    wide = [stack / (torch.linalg.vector_norm(stack, dim=(1, 2), keepdim=True) + 1e-9) for stack in wide]
+    if wide and all(map(suits_tiles, wide)):
+        from ocvqa.models.fast.products import odd_polynomial
+
+        levelled = iter(odd_polynomial([matrix for stack in wide for matrix in stack], _COEFFICIENTS, _ROUNDS))
+        wide = [torch.stack([next(levelled) for _ in range(len(stack))]) for stack in wide]
+    else:
+        wide = [_iterate(stack) for stack in wide]
+    return [new if new.shape == old.shape else new.mT for new, old in zip(wide, stacks, strict=True)]
+
+# %% ../../nbs/training/muon.ipynb #84d0ff05
 class MuonTrainer(Trainer):
     """A `Trainer` that moves `matrices` by Muon. Each maps to the number of matrices that are stacked in it."""
 
@@ -40,18 +53,15 @@ class MuonTrainer(Trainer):
 
     @torch.no_grad()
     def _move_matrices(self, adam: torch.optim.Optimizer, *_: Any) -> None:
-        rate = adam.param_groups[0]["lr"]
+        rate, ahead = adam.param_groups[0]["lr"], {}
         for weight, count in self._matrices.items():
-            if weight.grad is None:
+            if (gradient := weight.grad) is None:
                 continue
-            if not (state := adam.state[weight]):
-                state.update(
-                    average=torch.zeros_like(weight), step=weight.new_zeros(())
-                )  # Adam loads no state without a step
-            ahead = weight.grad.lerp(
-                state["average"].lerp_(weight.grad, 1 - self.momentum), self.momentum
-            )  # Nesterov's
-            direction = orthogonalize(ahead.unflatten(0, (count, -1)))
+            if not (state := adam.state[weight]):  # Adam loads no state without a step
+                state.update(average=torch.zeros_like(weight), step=weight.new_zeros(()))
+            average = state["average"].lerp_(gradient, 1 - self.momentum)
+            ahead[weight] = gradient.lerp(average, self.momentum).unflatten(0, (count, -1))  # Nesterov's
+        for weight, direction in zip(ahead, orthogonalize(list(ahead.values())), strict=True):
             weight.mul_(1 - rate * self.optimization.weight_decay)
             weight.sub_(direction.flatten(0, 1), alpha=rate * 0.2 * max(direction.shape[1:]) ** 0.5)
             weight.grad = None

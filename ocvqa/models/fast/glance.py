@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .lanes import LANES, compiled, spread, total, maximum, where_positive
+from .lanes import LANES, compiled, maximum, spread, total, where_positive
 from .ragged_attention import as_arrays, in_threads
 from ocvqa.models.fast.tiles import (
     BLOCK,

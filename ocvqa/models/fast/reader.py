@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['fast_logits']
 
-# %% ../../../nbs/models/fast/reader.ipynb #762809cd
+# %% ../../../nbs/models/fast/reader.ipynb #257f8688
 from collections.abc import Callable
 from functools import partial
 
@@ -15,17 +15,37 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..batch import Batch, pad, ranges, starts_of, take, unpad
-from .ragged_attention import dropout, on_cpu_in_float32, ragged_attention, suits_kernel
+from .ragged_attention import dropout, on_cpu_in_float32, ragged_attention, suits_kernel, suits_tiles
 from .shared_layer import can_share, shared_attention
-from ..reader import Reader, sinusoids
+from ..reader import Embedding, Reader, sinusoids
 
-# %% ../../../nbs/models/fast/reader.ipynb #a3711a52
+# %% ../../../nbs/models/fast/reader.ipynb #3f1fe602
+def _suits_tiles(layer: nn.TransformerEncoderLayer, rows: Tensor) -> bool:
+    return suits_tiles(rows) and layer.self_attn.head_dim % 16 == layer.linear1.out_features % 16 == 0
+
+
+def _linear(layer: nn.TransformerEncoderLayer, stock: nn.Linear, rows: Tensor) -> Tensor:
+    if not _suits_tiles(layer, rows):
+        return stock(rows)
+    from ocvqa.models.fast.products import linear
+
+    return linear(rows, stock.weight, stock.bias)
+
+# %% ../../../nbs/models/fast/reader.ipynb #fcff8a8c
+def _embed(reader: Reader, embedding: Embedding, tokens: Tensor, copy: Callable, rate: float) -> Tensor:
+    if rate or not _suits_tiles(reader.encoder.layers[0], tokens):
+        return embedding.marked(dropout(copy(embedding.linear(tokens)), rate))
+    from ocvqa.models.fast.products import linear
+
+    weight, bias = F.pad(embedding.linear.weight, (0, 0, 0, 2)), torch.cat([embedding.linear.bias, embedding.mark])
+    return copy(linear(tokens.flatten(0, -2), weight, bias).unflatten(0, tokens.shape[:-1]))
+
+
 def _embed_text(reader: Reader, batch: Batch, rate: float) -> tuple[Tensor, np.ndarray]:
     """Each example's CLS token and then its words, end to end (rows, width), and each example's number of rows."""
     rows, lengths = batch.word_rows()
-    projected = take(reader.embed_text.linear(reader.standardize_text(batch.words)), rows)
-    positions = take(sinusoids(int(lengths.max()), like=reader.cls), ranges(0, lengths))
-    words = reader.embed_text.marked(dropout(projected, rate)) + positions
+    words = _embed(reader, reader.embed_text, reader.standardize_text(batch.words), partial(take, index=rows), rate)
+    words = words + take(sinusoids(int(lengths.max()), like=reader.cls), ranges(0, lengths))
     order = np.insert(np.arange(1, len(words) + 1), starts_of(lengths), 0)
     return take(torch.cat([reader.cls[None], words]), order), lengths + 1
 
@@ -34,8 +54,11 @@ def _embed_images(reader: Reader, batch: Batch, copies: int, rate: float) -> Ten
     """The image tokens (images × copies, N, width)."""
     if reader.embed_image is None:
         return reader.cls.new_zeros(len(batch.images) * copies, 0, len(reader.cls))
-    projected = reader.embed_image.linear(reader.prepare(batch.images))
-    return reader.embed_image.marked(dropout(projected[:, None].expand(-1, copies, -1, -1).flatten(0, 1), rate))
+
+    def copy(projected: Tensor) -> Tensor:
+        return projected[:, None].expand(-1, copies, -1, -1).flatten(0, 1)
+
+    return _embed(reader, reader.embed_image, reader.prepare(batch.images), copy, rate)
 
 
 def _join(text: Tensor, lengths: np.ndarray, images: Tensor) -> tuple[Tensor, np.ndarray]:
@@ -45,11 +68,7 @@ def _join(text: Tensor, lengths: np.ndarray, images: Tensor) -> tuple[Tensor, np
     order = ranges(starts.ravel(), np.c_[lengths, np.full(examples, tokens)].ravel())
     return take(torch.cat([text, images.flatten(0, 1)]), order), lengths + tokens
 
-# %% ../../../nbs/models/fast/reader.ipynb #2b3e2dd0
-def _suits_tiles(layer: nn.TransformerEncoderLayer, rows: Tensor) -> bool:
-    return on_cpu_in_float32(rows) and layer.self_attn.head_dim % 16 == layer.linear1.out_features % 16 == 0
-
-
+# %% ../../../nbs/models/fast/reader.ipynb #15aa3918
 def _attend(layer: nn.TransformerEncoderLayer, rows: Tensor, lengths: np.ndarray, rate: float) -> Tensor:
     """Self-attention within each example, for `rows` (rows, width) as they enter `layer`."""
     attention, spans = layer.self_attn, (starts_of(lengths), lengths)
@@ -57,7 +76,8 @@ def _attend(layer: nn.TransformerEncoderLayer, rows: Tensor, lengths: np.ndarray
         from ocvqa.models.fast.two_layers import project_heads
         from ocvqa.models.fast.wide_attention import wide_attention
 
-        return attention.out_proj(wide_attention(project_heads(layer, rows), spans, spans)[0].flatten(1))
+        mixed, _ = wide_attention(project_heads(layer, rows), spans, spans)
+        return _linear(layer, attention.out_proj, mixed.flatten(1))
     rows, heads, size = _before_attention(layer, rows), attention.num_heads, attention.head_dim
     weight, bias = attention.in_proj_weight, attention.in_proj_bias
     if suits_kernel(rows, heads):
@@ -77,12 +97,16 @@ def _before_attention(layer: nn.TransformerEncoderLayer, tokens: Tensor) -> Tens
 def _after_attention(layer: nn.TransformerEncoderLayer, tokens: Tensor, rate: float) -> Tensor:
     """The rest of a layer, for `tokens` to which attention's output has been added."""
     tokens = tokens if layer.norm_first else layer.norm1(tokens)
-    hidden = layer.linear1((layer.norm2(tokens) if layer.norm_first else tokens).flatten(0, -2)).relu_()
-    tokens = tokens + dropout(layer.linear2(dropout(hidden, rate)), rate).view_as(tokens)
+    hidden = _linear(layer, layer.linear1, (layer.norm2(tokens) if layer.norm_first else tokens).flatten(0, -2)).relu_()
+    tokens = tokens + dropout(_linear(layer, layer.linear2, dropout(hidden, rate)), rate).view_as(tokens)
     return tokens if layer.norm_first else layer.norm2(tokens)
 
-# %% ../../../nbs/models/fast/reader.ipynb #896e7357
+# %% ../../../nbs/models/fast/reader.ipynb #40e18e90
 def _pool_images(layer: nn.TransformerEncoderLayer, images: Tensor, probes: Tensor) -> tuple[Tensor, Tensor]:
+    if layer.norm_first and on_cpu_in_float32(images) and probes.shape[1] <= 8:
+        from ocvqa.models.fast.pooling import pool_normalized
+
+        return pool_normalized(layer.norm1, images, probes)
     images = _before_attention(layer, images)
     scores = (images @ probes.mT).mT.contiguous()
     return scores.softmax(2) @ images, scores.logsumexp(2, keepdim=True)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Look', 'project_heads', 'folded_attention']
 
-# %% ../../../nbs/models/fast/two_layers.ipynb #62f15951
+# %% ../../../nbs/models/fast/two_layers.ipynb #6b586666
 from collections.abc import Callable
 from typing import Any
 
@@ -16,9 +16,10 @@ from torch.nn import functional as F
 
 from ..batch import starts_of
 from .glance import Operands, glance
+from .products import linear
 from .wide_attention import wide_attention
 
-# %% ../../../nbs/models/fast/two_layers.ipynb #b99b866f
+# %% ../../../nbs/models/fast/two_layers.ipynb #95876327
 def _after_norm(norm: nn.LayerNorm, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
     return weight * norm.weight, bias + (weight * norm.bias).sum(1)
 
@@ -34,9 +35,9 @@ def project_heads(layer: nn.TransformerEncoderLayer, rows: Tensor) -> Tensor:
     if layer.norm_first:
         rows, (weight, bias) = F.layer_norm(rows, [width], eps=layer.norm1.eps), _after_norm(layer.norm1, weight, bias)
     scale = F.pad(bias.new_full([width], attention.head_dim**-0.5), (0, 2 * width), value=1)
-    return F.linear(rows, weight * scale[:, None], bias * scale).view(len(rows), 3, attention.num_heads, -1)
+    return linear(rows, weight * scale[:, None], bias * scale).view(len(rows), 3, attention.num_heads, -1)
 
-# %% ../../../nbs/models/fast/two_layers.ipynb #d0c1cba0
+# %% ../../../nbs/models/fast/two_layers.ipynb #bff32a7d
 Look = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
@@ -57,7 +58,8 @@ def folded_attention(
     mixed, log_sums = wide_attention(projected, query_spans, key_spans)
     own, seen, heard = mixed.split([count * tokens, rows, rows])
     log_own, log_seen, log_heard = log_sums.split([count * tokens, rows, rows], dim=1)
-    attended = output(heard.lerp(seen, (log_seen - log_heard).sigmoid().T[..., None]).flatten(1))
+    merged = heard.lerp(seen, (log_seen - log_heard).sigmoid().T[..., None])
+    attended = linear(merged.flatten(1), output.weight, output.bias)
 
     def look(probes: Tensor) -> tuple[Tensor, Tensor]:
         matrix = _centred(output.weight.T).unflatten(0, (len(log_own), -1))
