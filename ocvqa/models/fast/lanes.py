@@ -18,7 +18,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-# %% ../../../nbs/models/fast/lanes.ipynb #3a2b0cd3
+# %% ../../../nbs/models/fast/lanes.ipynb #1f7ba0c2
 LANES = 16
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
 
@@ -37,7 +37,7 @@ _lanes = _Lanes("lanes")
 
 
 def compiled(function: Callable, signature: Any = None, **options: Any) -> Callable:
-    """Compile `function` to run without the GIL: now for `signature`, or else when called. Kept on disk if it can be."""
+    """Compile `function` to run without the GIL: now for `signature`, or else when called. Kept on disk if possible."""
     try:
         return numba.njit(signature, nogil=True, error_model="numpy", cache=True, **options)(function)
     except RuntimeError:  # no source file, or nowhere to write

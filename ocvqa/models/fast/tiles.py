@@ -100,10 +100,10 @@ def transpose(tile: Tile, out: Tile) -> None:
             for i in range(LANES):
                 put(out, start + i, top, square[i])
 
-# %% ../../../nbs/models/fast/tiles.ipynb #17eb16bf
+# %% ../../../nbs/models/fast/tiles.ipynb #cf7a3f96
 @operation(TILE, TILE)
 def softmax(scores: Tile, totals: Tile) -> None:
-    """Down each column, in place. The two rows of `totals` get the largest score and the sum of exp(score - largest)."""
+    """Down each column, in place. The rows of `totals` get the largest score and the sum of exp(score - largest)."""
     for start in range(0, scores.shape[1], LANES):
         peak, weight_sum = spread(-np.inf), spread(0)
         for key in range(len(scores)):
@@ -128,7 +128,7 @@ def softmax_backward(weights: Tile, gradient: Tile, d_log_sums: np.ndarray) -> N
         for key in range(len(weights)):
             put(gradient, key, start, get(weights, key, start) * (get(gradient, key, start) + shift))
 
-# %% ../../../nbs/models/fast/tiles.ipynb #e9c5b4bc
+# %% ../../../nbs/models/fast/tiles.ipynb #43add7f7
 _ROOM = numba.types.UniTuple(numba.float32[:, ::1], 4)
 
 
@@ -151,8 +151,16 @@ def attend(queries: Tile, keys: Tile, values: Tile, mixed: Tile, log_sums: np.nd
 
 @operation(TILE, TILE, TILE, TILE, ROW, TILE, TILE, TILE, _ROOM)
 def attend_backward(
-    queries: Tile, keys: Tile, values: Tile, d_mixed: Tile, d_log_sums: np.ndarray, d_queries: Tile, d_keys: Tile, d_values: Tile, room: tuple
-) -> None:  # fmt: skip
+    queries: Tile,
+    keys: Tile,
+    values: Tile,
+    d_mixed: Tile,
+    d_log_sums: np.ndarray,
+    d_queries: Tile,
+    d_keys: Tile,
+    d_values: Tile,
+    room: tuple,
+) -> None:
     """Add to the gradients of the queries, keys and values."""
     turned, columns = room[0], -(-len(queries) // LANES) * LANES
     weights, d_scores = room[1][: len(keys), :columns], room[2][: len(keys), :columns]

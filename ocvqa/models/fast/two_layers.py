@@ -37,7 +37,7 @@ def project_heads(layer: nn.TransformerEncoderLayer, rows: Tensor) -> Tensor:
     scale = F.pad(bias.new_full([width], attention.head_dim**-0.5), (0, 2 * width), value=1)
     return linear(rows, weight * scale[:, None], bias * scale).view(len(rows), 3, attention.num_heads, -1)
 
-# %% ../../../nbs/models/fast/two_layers.ipynb #bff32a7d
+# %% ../../../nbs/models/fast/two_layers.ipynb #644668a7
 Look = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
@@ -49,7 +49,7 @@ def folded_attention(
     Also returns a function from probes (questions, heads, width) to their attention over the image tokens as `first`
     and `last_norm` would leave them: its outputs, and its log denominators (questions, heads, 1).
     """
-    (count, tokens, width), output, rows = images.shape, first.self_attn.out_proj, len(text)
+    (count, tokens), output, rows = images.shape[:2], first.self_attn.out_proj, len(text)
     projected = project_heads(first, torch.cat([images.flatten(0, 1), text]))
     pictures, asked = np.full(count, tokens), lengths.reshape(count, -1).sum(1)
     picture_starts, starts = starts_of(pictures), count * tokens + starts_of(lengths)
