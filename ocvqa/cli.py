@@ -221,9 +221,10 @@ def _parser() -> ArgumentParser:
     command(_clean, "remove what no experiment uses, after showing it")("--yes", action="store_true", help="do not ask")
     return parser
 
-# %% ../nbs/cli.ipynb #f1c4e2c7
+# %% ../nbs/cli.ipynb #b422076b
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # torch's idle threads would spin on our kernels' cores
     args = _parser().parse_args(argv, Namespace(json=False, home=None))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack the letters of a user's names
