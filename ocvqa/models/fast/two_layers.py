@@ -19,7 +19,7 @@ from .glance import Operands, glance
 from .products import linear
 from .wide_attention import wide_attention
 
-# %% ../../../nbs/models/fast/two_layers.ipynb #95876327
+# %% ../../../nbs/models/fast/two_layers.ipynb #ad8ac14f
 def _after_norm(norm: nn.LayerNorm, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
     return weight * norm.weight, bias + (weight * norm.bias).sum(1)
 
@@ -31,7 +31,8 @@ def _centred(rows: Tensor) -> Tensor:
 def project_heads(layer: nn.TransformerEncoderLayer, rows: Tensor) -> Tensor:
     """The scaled queries, keys and values (rows, 3, heads, size) for `rows` as they enter `layer`."""
     attention, width = layer.self_attn, rows.shape[1]
-    weight, bias = attention.in_proj_weight, attention.in_proj_bias
+    weight: Tensor = attention.in_proj_weight
+    bias: Tensor = attention.in_proj_bias
     if layer.norm_first:
         rows, (weight, bias) = F.layer_norm(rows, [width], eps=layer.norm1.eps), _after_norm(layer.norm1, weight, bias)
     scale = F.pad(bias.new_full([width], attention.head_dim**-0.5), (0, 2 * width), value=1)
