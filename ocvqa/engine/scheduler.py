@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['failure_of', 'build']
 
-# %% ../../nbs/engine/scheduler.ipynb #014a0fa7
+# %% ../../nbs/engine/scheduler.ipynb #cbbda9d2
 import contextlib
 import itertools
 import logging
@@ -21,6 +21,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
+from ..core.cores import SHARE
 from ..core.errors import InputError, OcvqaError
 from ..core.files import read_json
 from ..core.progress import BAR, Bar
@@ -30,7 +31,7 @@ from .hardware import Machine
 from .jobs import Job, walk
 from .worker import attempt, die_with, explain, kill_descendants, record_failure
 
-# %% ../../nbs/engine/scheduler.ipynb #10b1a1be
+# %% ../../nbs/engine/scheduler.ipynb #3ebeb792
 @contextlib.contextmanager
 def _seat(folder: str, kind: str, seats: int) -> Iterator[int]:
     for number in itertools.cycle(range(seats)):
@@ -46,6 +47,9 @@ def _seat(folder: str, kind: str, seats: int) -> Iterator[int]:
 def _run_here(job: Job, home: Path, machine: Machine, seats: str) -> None:
     with contextlib.ExitStack() as stack:
         row = 1 + stack.enter_context(_seat(seats, "row", machine.workers))
+        (mark := Path(seats) / f"busy-{row}").touch()
+        stack.callback(mark.unlink)
+        SHARE.set(lambda: machine.workers * machine.threads // len(list(Path(seats).glob("busy-*"))))
         terminal = stack.enter_context(os.fdopen(os.dup(2), "w"))  # stderr itself is about to become the log
         BAR.set(Bar(row, job.label, terminal))
         on_gpu = bool(machine.gpus) and job.stage.uses_device

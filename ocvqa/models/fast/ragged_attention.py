@@ -6,7 +6,7 @@
 __all__ = ['dropout', 'in_threads', 'as_arrays', 'on_cpu_in_float32', 'suits_tiles', 'without_tiles', 'suits_kernel',
            'span_table', 'ragged_attention']
 
-# %% ../../../nbs/models/fast/ragged_attention.ipynb #6cc6a58a
+# %% ../../../nbs/models/fast/ragged_attention.ipynb #2e4d78b7
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -17,6 +17,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+
+from ...core.cores import cores_offered
 
 # %% ../../../nbs/models/fast/ragged_attention.ipynb #a693f801
 def _random_bits(count: int, kind: type) -> np.ndarray:
@@ -31,10 +33,10 @@ def dropout(values: Tensor, rate: float) -> Tensor:
     keep = _random_bits(values.numel(), np.uint16) >= min(round(rate * 2**16), 2**16 - 1)
     return values * torch.from_numpy(np.multiply(keep, 1 / (1 - rate), dtype=np.float32)).view(values.shape)
 
-# %% ../../../nbs/models/fast/ragged_attention.ipynb #f4b11561
+# %% ../../../nbs/models/fast/ragged_attention.ipynb #e510c88a
 def in_threads(work: Callable[[tuple[int, int]], None], count: int) -> None:
-    """Call `work((start, stop))` on ranges that cover `count` items, one range for each of torch's threads."""
-    threads = min(torch.get_num_threads(), count)
+    """Call `work((start, stop))` on ranges that cover `count` items, one range for each thread that we may use."""
+    threads = min(max(torch.get_num_threads(), cores_offered()), count)
     first, *others = pairwise(count * thread // threads for thread in range(threads + 1))
     with ThreadPoolExecutor(threads) as pool:  # starts no thread unless it is given work, and leaves none behind
         pending = [pool.submit(work, each) for each in others]
