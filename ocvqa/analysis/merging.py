@@ -72,7 +72,7 @@ def _merge_table(name: str, parts: Sequence[Results], owners: dict[tuple, int]) 
         kept += [table] if len(table) else []
     return pd.concat(kept).drop_duplicates(list(SCHEMAS[name].key)) if kept else pd.DataFrame()
 
-# %% ../../nbs/analysis/merging.ipynb #e995e3eb
+# %% ../../nbs/analysis/merging.ipynb #d48fb8f1
 def _agree(merged: dict[str, Any], more: dict[str, Any], place: str) -> None:
     """Add `more` to `merged`, table by table; where both have a value it must be the same."""
     for key, value in more.items():
@@ -80,6 +80,15 @@ def _agree(merged: dict[str, Any], more: dict[str, Any], place: str) -> None:
             _agree(merged.setdefault(key, {}), value, f"{place}{key}.")
         elif merged.setdefault(key, value) != value:
             raise InputError(f"{place}{key} differs from an earlier part's, so their results cannot share a table")
+
+
+def _worlds(part: Results) -> dict[str, dict]:
+    """What the parts must agree on. Where seeds redraw a world's splits, that is the `draws` of each seed."""
+    described = part.experiment.get("worlds", {})
+    return {
+        name: {key: value for key, value in world.items() if key != "splits" or not world.get("draws")}
+        for name, world in described.items()
+    }
 
 
 def _joined(texts: Iterable[object], separator: str) -> str:
@@ -99,7 +108,7 @@ def _merge_deviations(parts: Sequence[Results]) -> tuple[list[dict], list[str]]:
             differing.append(setting)
     return list(rows.values()), differing
 
-# %% ../../nbs/analysis/merging.ipynb #3db9917a
+# %% ../../nbs/analysis/merging.ipynb #7f6103e3
 def _merge_pictures(parts: Sequence[Results], out: Path) -> dict[str, list[dict]]:
     def copy(part: Results, name: str | None) -> str | None:
         if (path := part.picture(name)) is None:
@@ -113,7 +122,7 @@ def _merge_pictures(parts: Sequence[Results], out: Path) -> dict[str, list[dict]
     samples: dict[tuple, dict] = {}
     for part in parts:
         for audit in part.experiment.get("audits", []):
-            if (place := (audit["world"], audit["split"])) not in audits:
+            if (place := (audit["world"], audit["split"], audit.get("seed"))) not in audits:
                 audits[place] = {**audit, "sheet": copy(part, audit.get("sheet"))}
             audits[place]["probe"] = audits[place].get("probe") or audit.get("probe")
         for sample in part.experiment.get("samples", []):
@@ -124,7 +133,7 @@ def _merge_pictures(parts: Sequence[Results], out: Path) -> dict[str, list[dict]
                     slots[name] = slots.get(name) or copy(part, picture)
     return {"audits": list(audits.values()), "samples": list(samples.values())}
 
-# %% ../../nbs/analysis/merging.ipynb #07d95f94
+# %% ../../nbs/analysis/merging.ipynb #3991ef93
 def merge_results(folders: Sequence[str | Path], out: str | Path) -> None:
     """Write the union of several results folders (or CSV files) to the folder `out`."""
     if not folders:
@@ -134,8 +143,10 @@ def merge_results(folders: Sequence[str | Path], out: str | Path) -> None:
     for folder, part in zip(folders, parts, strict=True):
         if part.published:
             raise InputError(f"{folder}: the paper's numbers are never mixed with ours; reports show them side by side")
-        shared = {key: value for key, value in part.experiment.items() if key in ("default_slots", "worlds")}
-        _agree(merged, shared, f"{folder}: ")
+        shared = {key: value for key, value in part.experiment.items() if key == "default_slots"}
+        _agree(merged, shared | {"worlds": _worlds(part)}, f"{folder}: ")
+    for world in merged["worlds"].values():
+        world.setdefault("splits", next(iter(world.get("draws", {}).values()), {}))
     if any(part.folder and part.folder.resolve() == Path(out).resolve() for part in parts):
         raise InputError(f"{out}: is one of the parts, and would be overwritten; choose another folder")
     names = [str(folder) for folder in folders]

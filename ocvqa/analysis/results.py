@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PAPER', 'write_results', 'Results', 'load_results', 'summary']
 
-# %% ../../nbs/analysis/results.ipynb #1bf2e703
+# %% ../../nbs/analysis/results.ipynb #cee92257
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .convergence import convergence
 from ..core.errors import InputError, unknown
 from ..core.files import DATA, write_json
 from ..core.spreadsheets import convert, read_cells
@@ -95,14 +96,17 @@ def load_results(source: str | Path) -> Results:
     table = checked(convert(cells, KINDS, path), SCHEMAS["results"], path)
     return Results({"name": path.stem, **experiment}, {"results": table}, folder)
 
-# %% ../../nbs/analysis/results.ipynb #ffcd1b87
+# %% ../../nbs/analysis/results.ipynb #122e82c9
 def summary(source: str | Path) -> pd.DataFrame:
     """One row for each run, with `id`, `cood` and their `gap`. `slots` and `train_images` appear if they vary."""
-    rows = load_results(source)["results"]
+    results = load_results(source)
+    rows = results["results"]
     last = rows[rows["step"] == rows.groupby(RUN)["step"].transform("max")]
     varies = {"slots": last.loc[last["slots"] > 0, "slots"].nunique() > 1}
     varies["train_images"] = last.groupby("world")["train_images"].nunique().max() > 1
     keys = [column for column in RUN if column != "seed" and varies.get(column, True)]
     table = last.pivot_table("accuracy", keys, "test_set").reindex(columns=["id", "cood"]).rename_axis(columns=None)
-    table = table.assign(gap=table["id"] - table["cood"]).reset_index()
-    return table.replace({"slots": {0: None}})
+    table = table.assign(gap=table["id"] - table["cood"])
+    if not results.published:
+        table["converged"] = convergence(rows)["converged"].groupby(keys).all()
+    return table.reset_index().replace({"slots": {0: None}})

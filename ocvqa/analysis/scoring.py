@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['score_run']
 
-# %% ../../nbs/analysis/scoring.ipynb #462b0849
+# %% ../../nbs/analysis/scoring.ipynb #8cca0704
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,23 +15,29 @@ import pandas as pd
 
 from .statistics import mean, score_images
 from ..core.errors import OcvqaError
-from ..protocol.names import TEST_SETS
+from ..protocol.names import NO_LOOKALIKE, TEST_SETS, WHOLE_OBJECT
 
-# %% ../../nbs/analysis/scoring.ipynb #7c5e81f3
-def _breakdown(questions: pd.DataFrame, right: np.ndarray, scenes: Sequence[Sequence[str]] | None) -> list[dict]:
-    groups = {by: pd.DataFrame({"value": questions[by].to_numpy(), "right": right}) for by in ("family", "attribute")}
-    if scenes is not None:
-        pairs = [
-            (combination, hit)
-            for image, objects, hit in zip(questions["image"], questions["objects"], right, strict=True)
-            for combination in {scenes[image][number] for number in objects}
-        ]
-        groups["combination"] = pd.DataFrame(pairs, columns=["value", "right"])
-    return [
-        {"by": by, "value": value, "accuracy": 100 * hits.mean(), "n": len(hits)}
-        for by, group in groups.items()
-        for value, hits in group.groupby("value")["right"]
-    ]
+# %% ../../nbs/analysis/scoring.ipynb #08245c84
+def _groups(questions: pd.DataFrame, scenes: Sequence[Sequence[str]] | None) -> dict[tuple[str, str], np.ndarray]:
+    """The positions of each group's questions."""
+    groups = {}
+    for by in questions.columns.intersection(["family", "attribute", "kind"]):
+        groups |= {(by, value): found for value, found in questions.groupby(by, observed=True).indices.items()}
+    for column, subset in {"whole_object": WHOLE_OBJECT, "no_lookalike": NO_LOOKALIKE}.items():
+        if column in questions and questions[column].any():
+            groups[subset] = np.flatnonzero(questions[column].to_numpy(bool, na_value=False))
+    about: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for position, (image, objects) in enumerate(zip(questions["image"], questions["objects"], strict=True)):
+        for combination in {scenes[image][number] for number in objects} if scenes else ():
+            about["combination", combination].append(position)
+    return groups | {group: np.array(found) for group, found in sorted(about.items())}
+
+
+def _scored(images: np.ndarray, right: np.ndarray) -> dict[str, float]:
+    """The accuracy of some answers and its interval, given the image of each."""
+    asked, correct = np.bincount(images), np.bincount(images, right)
+    found = mean({0: score_images(correct[asked > 0], asked[asked > 0])})
+    return {"accuracy": found.value, "n": len(right), "ci_low": found.low, "ci_high": found.high}
 
 
 def _mark(name: str, predicted: np.ndarray, truth: pd.Series, answers: Sequence[str], rows: int) -> np.ndarray:
@@ -40,7 +47,7 @@ def _mark(name: str, predicted: np.ndarray, truth: pd.Series, answers: Sequence[
     wanted = pd.Index(answers).get_indexer(truth.astype(object))
     return (predicted == wanted) & (wanted >= 0)
 
-# %% ../../nbs/analysis/scoring.ipynb #ab81e6d2
+# %% ../../nbs/analysis/scoring.ipynb #53e4ae9f
 def score_run(
     run: Mapping[str, Any],
     predictions: Mapping[str, np.ndarray],
@@ -64,16 +71,16 @@ def score_run(
         if table.empty:
             continue
         images, position, asked = np.unique(table["image"], return_inverse=True, return_counts=True)
-        correct = [np.bincount(position[hits], minlength=len(images)) for hits in right]
         label = {**run, "test_set": name}
-        for step, counts in zip(evaluated, correct, strict=True):
-            accuracy, low, high, _ = mean({0: score_images(counts, asked)})
+        for step, hits in zip(evaluated, right, strict=True):
             cost = {"flops": float(step) * step_flops, "flops_attention": float(step) * step_flops_attention}
-            score = {"accuracy": accuracy, "n": len(table), "ci_low": low, "ci_high": high}
-            rows["results"].append({**label, "step": step, **cost, **score})
-        by_image = zip(images, correct[-1], asked, strict=True)
+            rows["results"].append({**label, "step": step, **cost, **_scored(position, hits)})
+        by_image = zip(images, np.bincount(position[right[-1]], minlength=len(images)), asked, strict=True)
         rows["images"] += [{**label, "image": image, "correct": hits, "n": n} for image, hits, n in by_image]
         if not shuffled:
             scenes = combinations.get(name) if TEST_SETS[name].held_out else None
-            rows["breakdown"] += [{**label, **row} for row in _breakdown(table, right[-1], scenes)]
+            for (by, value), found in _groups(table, scenes).items():
+                rows["breakdown"].append(
+                    {**label, "by": by, "value": value, **_scored(position[found], right[-1, found])}
+                )
     return {name: pd.DataFrame(found) for name, found in rows.items()}

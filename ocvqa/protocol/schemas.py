@@ -20,7 +20,7 @@ from ..core.files import check_version, read_json, write_atomically
 from ..core.spreadsheets import convert, csv_bytes, read_cells
 from .names import TEST_SETS, canonical
 
-# %% ../../nbs/protocol/schemas.ipynb #a4f31c28
+# %% ../../nbs/protocol/schemas.ipynb #0f227021
 VERSION = 1
 RUN = ["world", "split", "representation", "slots", "reader", "seed", "train_images"]
 
@@ -40,19 +40,19 @@ def _schema(key: list[str], values: str, optional: str = "") -> Schema:
 _COSTS = "tokens width steps step_flops step_flops_attention reader_flops encoder_flops pretrain_flops seconds"
 SCHEMAS = {
     "results": Schema(
-        [*RUN, "step", "flops", "flops_attention", "test_set", "accuracy", "n", "ci_low", "ci_high"],
+        [*RUN, "step", "flops", "flops_attention", "test_set", "accuracy", "n", "ci_low", "ci_high", "data"],
         [*RUN, "test_set", "step"],
-        ["slots", "flops_attention", "ci_low", "ci_high"],
+        ["slots", "flops_attention", "ci_low", "ci_high", "data"],
     ),
     "images": _schema([*RUN, "test_set", "image"], "correct n"),
-    "breakdown": _schema([*RUN, "test_set", "by", "value"], "accuracy n"),
+    "breakdown": _schema([*RUN, "test_set", "by", "value"], "accuracy n ci_low ci_high", "ci_low ci_high"),
     "slots": _schema(["world", "split", "representation", "slots", "seed", "test_set"], "fg_ari mbo"),
     "losses": _schema([*RUN, "step"], "loss"),
     "costs": _schema(RUN, _COSTS, _COSTS),
 }
 KINDS: dict[str, type] = {
     **{column: float for schema in SCHEMAS.values() for column in schema.columns},
-    **dict.fromkeys(["world", "split", "representation", "reader", "test_set", "by", "value"], str),
+    **dict.fromkeys(["world", "split", "representation", "reader", "test_set", "by", "value", "data"], str),
     **dict.fromkeys(
         ["slots", "seed", "train_images", "step", "steps", "tokens", "width", "image", "correct", "n"], int
     ),
@@ -79,7 +79,7 @@ def write_table(folder: Path, name: str, table: pd.DataFrame) -> None:
     content = table.to_parquet(index=False, compression="zstd") if name == "images" else csv_bytes(table)
     write_atomically(table_path(folder, name), content)
 
-# %% ../../nbs/protocol/schemas.ipynb #b4f0a5d6
+# %% ../../nbs/protocol/schemas.ipynb #20385654
 def _refuse(path: Path, faulty: pd.Series, cause: str) -> None:
     if faulty.any():
         raise InputError(f"{path}: {'row' if path.suffix == '.parquet' else 'line'} {faulty.idxmax()}: {cause}")
@@ -90,10 +90,12 @@ def checked(table: pd.DataFrame, schema: Schema, path: Path) -> pd.DataFrame:
     if missing := [column for column in schema.columns if column not in table and column not in schema.optional]:
         raise InputError(f"{path}: the header lacks the column{'s' * (len(missing) > 1)} {', '.join(missing)}")
     table = table.reindex(columns=list(schema.columns)).fillna({"slots": 0})
+    if "data" in table:
+        table["data"] = table["data"].map(lambda name: name if isinstance(name, str) else "").astype(object)
     for column in table:
         values = table[column]
         if KINDS[column] is str:
-            _refuse(path, (values.isna() | (values == "")) & (column != "value"), f"{column} is empty")
+            _refuse(path, (values.isna() | (values == "")) & (column not in ("value", "data")), f"{column} is empty")
             table[column] = values.map({name: canonical(column, str(name)) for name in values.unique()})
             continue
         if column in (*schema.key, "accuracy", "correct"):
@@ -124,7 +126,7 @@ def read_table(path: Path, name: str) -> pd.DataFrame:
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path}: not a readable table of images ({error}); restore or remove it") from None
 
-# %% ../../nbs/protocol/schemas.ipynb #139cf51f
+# %% ../../nbs/protocol/schemas.ipynb #c89643ed
 _PLACE = {"world": str, "split": str}
 _FORM: dict[str, Any] = {
     "name": str,
@@ -159,4 +161,6 @@ def read_experiment(path: Path) -> dict[str, Any]:
     experiment = {key: value for key, value in experiment.items() if value is not None}
     for key in (key for key in _FORM if key in experiment):
         _check_form(experiment[key], _FORM[key], f"{path}: {key}")
+    for name, world in experiment.get("worlds", {}).items():
+        _check_form(world.get("draws", {}), {str: {str: [[str]]}}, f"{path}: worlds.{name}.draws")
     return experiment
