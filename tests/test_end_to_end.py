@@ -16,7 +16,7 @@ pytestmark = pytest.mark.xdist_group("smoke")
 def test_smoke_covers_every_kind_of_data(smoke):
     results = pd.read_csv(smoke["results"])
     worlds = {"clevrtex", "superclevr", "movic", "toys", "toy-photos"}
-    for test_set in ("id", "cood", "id-shuffled"):
+    for test_set in ("id", "cood", "id-shuffled", "cood-shuffled"):
         rows = results[results["test_set"] == test_set]
         assert set(rows["world"]) == worlds
         assert (rows.groupby("world")["representation"].nunique() == 4).all()
@@ -25,6 +25,23 @@ def test_smoke_covers_every_kind_of_data(smoke):
     slots = pd.read_csv(Path(smoke["results"]).with_name("slots.csv"))
     assert set(slots["world"]) == worlds and slots[["fg_ari", "mbo"]].notna().all(axis=None)
     assert "accuracies mean nothing" in Path(smoke["report"]).read_text()
+
+
+def test_smoke_tells_questions_apart(smoke):
+    results = pd.read_csv(smoke["results"]).query("step == step.max() and test_set == 'cood'")
+    parts = pd.read_csv(Path(smoke["results"]).with_name("breakdown.csv")).query("test_set == 'cood'")
+    asked = results.groupby("world")["n"].max()
+    kinds = parts.query("by == 'kind' and representation == 'oracle'").groupby("world")["n"].sum()
+    assert kinds.to_dict() == asked.to_dict()
+    whole = parts.query("value == 'whole-object'").groupby("world")["n"].max()
+    assert len(whole) == len(asked) and (whole < asked).all()
+    assert set(parts.query("value == 'no-lookalike'")["world"]) <= {"superclevr"}
+
+
+def test_another_image_changes_nothing_for_question_only(smoke):
+    rows = pd.read_csv(smoke["results"]).query("representation == 'question-only'")
+    last = rows[rows["step"] == rows["step"].max()].pivot(index="world", columns="test_set", values="accuracy")
+    assert last["cood-shuffled"].equals(last["cood"].rename("cood-shuffled"))
 
 
 def test_second_call_makes_nothing(smoke, home):
@@ -56,6 +73,15 @@ def test_clean_removes_only_what_is_unused(smoke, home, tmp_path):
     assert ocvqa_json("clean", "--home", copy)["unused"] == [str(stray)] and stray.exists()
     assert ocvqa_json("clean", "--yes", "--home", copy)["removed"] and not stray.exists()
     assert ocvqa_json("verify", "--home", copy) == {"artifacts": len(records(home)), "faults": [], "dependants": 0}
+
+
+@pytest.mark.long
+def test_each_seed_draws_its_own_held_out_set(smoke, home):
+    chosen = ["--set", "seeds=[0,1]", "--set", "worlds=clevrtex", "--set", "datasets=[]"]
+    path = Path(ocvqa_json("run", "smoke", *chosen, "--home", home)["results"])
+    assert set(pd.read_csv(path)[["seed", "data"]].itertuples(index=False)) == {(0, "draw-0"), (1, "draw-1")}
+    draws = json.loads(path.with_name("experiment.json").read_text())["worlds"]["clevrtex"]["draws"]
+    assert draws["0"]["cood"] != draws["1"]["cood"]
 
 
 @pytest.mark.long

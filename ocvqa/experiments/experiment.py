@@ -47,6 +47,7 @@ class DataConfig:
     val: _Images = 4_000
     test: _Images = 4_000  # in each of the ID and COOD sets
     shard: Annotated[int, Field(ge=1)] = 2_000  # images in one job of rendering or encoding
+    redraw: bool = False  # each of `seeds` is added to `seed`, and so has its own held-out set, scenes and questions
     _always_keyed = "seed train val test shard"
 
 
@@ -93,6 +94,10 @@ class Experiment:
     threads: Count | None = None  # for each job on this machine; by default a quarter of the cores, up to 8
     _always_keyed = """name note worlds datasets splits representations readers seeds studies only encoders data
         render questions text slots slot_training slot_training_for reader training budget"""
+
+    @property
+    def all_seeds(self) -> list[int]:
+        return sorted({seed for study in self.studies.values() for seed in study.seeds or self.seeds})
 
     def slot_training_of(self, encoder: str) -> SlotTraining:
         changed = merge(plain(self.slot_training), self.slot_training_for.get(encoder, {}))

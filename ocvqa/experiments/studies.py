@@ -58,7 +58,8 @@ def _runs(experiment: Experiment, study: Study, datasets: Sequence[Dataset], enc
         if _allows(study.worlds, dataset.world) and _allows(study.splits, dataset.split):
             full = dataset.size("train")
             sizes = [*(size for size in study.train_images or () if size < full), full]
-            for each, reader, seed, size in itertools.product(representations, readers, seeds, sizes):
+            its_seeds = [seed for seed in seeds if dataset.seed in (None, seed)]
+            for each, reader, seed, size in itertools.product(representations, readers, its_seeds, sizes):
                 for slots in (study.slots or (experiment.slots.slots,)) if each.variant.bottleneck else (None,):
                     yield Run(experiment, dataset, each, encoders.get(each.backbone), slots, reader.lower(), seed, size)
 

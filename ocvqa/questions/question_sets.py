@@ -28,7 +28,7 @@ from ..worlds.vocabulary import Vocabulary
 if TYPE_CHECKING:
     import pandas as pd
 
-# %% ../../nbs/questions/question_sets.ipynb #92fbaed6
+# %% ../../nbs/questions/question_sets.ipynb #38b1028d
 _FILE = "questions.parquet"
 _BATCH = 20_000
 _SCHEMA = pa.schema(
@@ -55,7 +55,7 @@ def _write(out: Path, questions: Iterable[tuple[int, Question]], weights: Iterab
 def generate_questions(
     out: Path, config: QuestionConfig, vocabulary: Vocabulary, scenes: Iterable[Scene], seed: int, set_name: str
 ) -> None:
-    """Write the questions of one set, with the settings that `QuestionConfig.for_set` gives. `scenes` may be a stream."""
+    """Write the questions of one set, with settings from `QuestionConfig.for_set`. `scenes` may be a stream."""
     scenes = track(scenes, "scene", len(scenes) if isinstance(scenes, Sized) else None)
     if config.selection == "mixed":
         _write(out, *mixed_questions(config, vocabulary, scenes, seed, set_name))

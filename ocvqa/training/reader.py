@@ -115,7 +115,7 @@ def load_reader(folder: Path) -> Reader:
     reader.load_state_dict(load_tensors(folder / "model.safetensors"))
     return reader.eval()
 
-# %% ../../nbs/training/reader.ipynb #0fb65207
+# %% ../../nbs/training/reader.ipynb #48aa1b55
 def keep_freed_memory() -> None:
     """Have this process reuse the memory that it frees."""
     if platform.libc_ver()[0] == "glibc":

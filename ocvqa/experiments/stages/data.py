@@ -64,10 +64,12 @@ class Dataset:
     questions: dict[str, Job]
     has_masks: bool = True
     image_stems: tuple[str, ...] = ()  # of imported images, which may repeat; rendered ones never do
+    draw: str = ""  # names the held-out set, scenes and questions, which a world's splits share
+    seed: int | None = None  # of the only runs that read it, if each seed draws its own
 
     @property
     def label(self) -> str:
-        return f"{self.world} {self.split}"
+        return f"{self.world} {self.split}" + (f", draw {self.seed}" if self.seed else "")
 
     def size(self, name: str) -> int:
         return image_count(self.images[name])
@@ -84,8 +86,9 @@ class Dataset:
         check_leaks(self.label, scenes, self.vocabulary, self.splits["cood"])
 
 # %% ../../../nbs/experiments/stages/data.ipynb #07781f0a
-def _rendered(experiment: Experiment, world: World) -> Iterator[Dataset]:
-    data = experiment.data
+def _rendered(experiment: Experiment, world: World, seed: int | None) -> Iterator[Dataset]:
+    data = replace(experiment.data, seed=experiment.data.seed + (seed or 0))
+    experiment = replace(experiment, data=data)
     check_assets(world)
     try:
         splits = make_splits(world.vocabulary, world.splits, data.seed)
@@ -101,7 +104,8 @@ def _rendered(experiment: Experiment, world: World) -> Iterator[Dataset]:
             name: questions_job(experiment, world.name, spec[0], world.vocabulary, images[name])
             for name, spec in sets.items()
         }
-        yield Dataset(world.name, world.title, split, world.vocabulary, world.max_objects, splits, images, questions)
+        about = world.name, world.title, split, world.vocabulary, world.max_objects
+        yield Dataset(*about, splits, images, questions, draw=f"draw-{data.seed}", seed=seed)
 
 # %% ../../../nbs/experiments/stages/data.ipynb #fb6487b2
 def _imported(experiment: Experiment, path: Path) -> Dataset:
@@ -119,14 +123,15 @@ def _imported(experiment: Experiment, path: Path) -> Dataset:
 
 
 def datasets_of(experiment: Experiment) -> list[Dataset]:
-    """One dataset for each world and split, then one for each imported folder."""
+    """One dataset for each world, draw and split, then one for each imported folder."""
     worlds = [load_world(canonical("world", name)) for name in dict.fromkeys(experiment.worlds)]
     worlds = [replace(world, name=canonical("world", world.name)) for world in worlds]
     offered = list(dict.fromkeys(name.lower() for world in worlds for name in world.splits.fractions))
     for name in experiment.splits if worlds else ():
         if name.lower() not in offered:
             raise InputError(f"{experiment.name}: splits: {unknown('split', name, offered)}")
-    datasets = [dataset for world in worlds for dataset in _rendered(experiment, world)]
+    seeds = experiment.all_seeds if experiment.data.redraw else [None]
+    datasets = [dataset for world in worlds for seed in seeds for dataset in _rendered(experiment, world, seed)]
     for world in worlds:
         if world.name not in (dataset.world for dataset in datasets):
             raise InputError(f"{experiment.name}: splits: {world.name} has only {', '.join(world.splits.fractions)}")

@@ -7,7 +7,7 @@ __all__ = ['GATHER', 'results_job']
 
 # %% ../../../nbs/experiments/stages/results.ipynb #03521d72
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -81,6 +81,18 @@ def _gather_cost(scores: list[Job], datasets: list[object], **_: object) -> Work
 GATHER = Stage("results", _gather, _gather_cost)
 
 # %% ../../../nbs/experiments/stages/results.ipynb #b5d3b20a
+def _worlds(datasets: Iterable[Dataset]) -> dict[str, dict[str, Any]]:
+    """Each world's attributes and `splits`. Where seeds redraw them, those are the first of its `draws`."""
+    worlds: dict[str, dict[str, Any]] = {}
+    for dataset in sorted(dict.fromkeys(datasets), key=lambda each: each.seed or 0):
+        attributes = {attribute.name: attribute.names for attribute in dataset.vocabulary.attributes}
+        about = {"title": dataset.title, "train_images": dataset.size("train"), "attributes": attributes}
+        world = worlds.setdefault(dataset.world, about | {"splits": dataset.splits})
+        if dataset.seed is not None:
+            world.setdefault("draws", {})[str(dataset.seed)] = dataset.splits
+    return worlds
+
+# %% ../../../nbs/experiments/stages/results.ipynb #5390e571
 def _about(runs: Sequence[Run]) -> dict[str, Any]:
     """The part of `experiment.json` that is known before anything runs."""
     experiment = runs[0].experiment
@@ -92,15 +104,6 @@ def _about(runs: Sequence[Run]) -> dict[str, Any]:
         shape = run.encoder.shape
         recipe = identity(model["config"]) | {"slots": experiment.slots.slots} | identity(model["training"])
         recipes[name] = dict(flatten(recipe)) | {"encoder_tokens": shape[0], "encoder_width": shape[1]}
-    worlds = {
-        dataset.world: {
-            "title": dataset.title,
-            "train_images": dataset.size("train"),
-            "attributes": {attribute.name: attribute.names for attribute in dataset.vocabulary.attributes},
-            "splits": dataset.splits,
-        }
-        for dataset in dict.fromkeys(run.dataset for run in runs)
-    }
     slot_encoders = list(dict.fromkeys(run.representation.backbone for run in pretrained.values()))
     return {
         "name": experiment.name,
@@ -109,10 +112,10 @@ def _about(runs: Sequence[Run]) -> dict[str, Any]:
         "config": describe(experiment),
         "deviations": deviations(experiment, slot_encoders),
         "slot_recipes": recipes,
-        "worlds": plain(worlds),
+        "worlds": plain(_worlds(run.dataset for run in runs)),
     }
 
-# %% ../../../nbs/experiments/stages/results.ipynb #5390e571
+# %% ../../../nbs/experiments/stages/results.ipynb #3ec2d9bd
 def results_job(runs: Sequence[Run], warning: str = "") -> Job:
     """The job that makes the results folder of `runs`; it needs every other job. `warning` heads its note."""
     by_dataset: dict[Dataset, list[Run]] = {}
@@ -124,9 +127,10 @@ def results_job(runs: Sequence[Run], warning: str = "") -> Job:
         masks = {run: slot_scores(run) for run in models.values()}
         scores += masks.values()
         usual = [run for run in reversed(masks) if run.slots == run.experiment.slots.slots]
+        drawn = {} if dataset.seed is None else {"seed": dataset.seed}
         shown.append(
             {
-                "place": {"world": dataset.world, "split": dataset.split},
+                "place": {"world": dataset.world, "split": dataset.split} | drawn,
                 "audit": dataset.audit,
                 "probe": probe_job(its_runs),
                 "images": {name: dataset.images[name][0] for name in SAMPLE_SETS},

@@ -20,38 +20,52 @@ from ...datasets.scene_audit import combinations_in
 from ...engine.jobs import Job, Stage, Work
 from ...engine.store import read_record
 from .images import image_count
-from .readers import reader_job, reader_plan
+from .readers import control_job, reader_job, reader_plan
 from .tokens import dense_job, slot_model_job, token_jobs
 from ..studies import Run
 from ...features.probe import probe_attributes
 from ...features.tokens import TokenStore
 from ...protocol.backbones import DINOV2
+from ...questions.marks import mark_questions
 from ...questions.question_sets import load_questions
 from ...training.masks import score_masks, segmentation
 from ...worlds.images import ImageSet
-from ...worlds.vocabulary import Vocabulary
+from ...worlds.splits import free_of, lookalikes
+from ...worlds.vocabulary import Combination, Vocabulary
 
 # %% ../../../nbs/experiments/stages/scores.ipynb #d5222fb2
+def _marked(folder: Path, vocabulary: Vocabulary, free: np.ndarray | None) -> pd.DataFrame:
+    """The questions in `folder`. `free` says of each of their scenes whether it has no lookalike."""
+    table = load_questions(folder, ["image", "answer", "family", "attribute", "objects"])
+    table = table.join(mark_questions(folder, vocabulary))
+    return table if free is None else table.assign(no_lookalike=free[table["image"]])
+
+# %% ../../../nbs/experiments/stages/scores.ipynb #ea496c4a
 def _score_reader(
     out: Path,
     run: dict[str, Any],
+    draw: str,
     reader: Path,
+    control: Path,
     questions: dict[str, Path],
     cood: dict[str, list[Path]],
     vocabulary: Vocabulary,
+    alike: list[Combination],
     costs: dict[str, Any],
     dense: Path | None,
 ) -> None:
     described = read_json(reader / "reader.json")
-    steps, columns = described["checkpoints"], ["image", "answer", "family", "attribute", "objects"]
+    steps, scenes = described["checkpoints"], {name: ImageSet(shards).scenes for name, shards in cood.items()}
+    free = {name: free_of(alike, found, vocabulary) for name, found in scenes.items() if alike}
+    files = [path for folder in (reader, control) for path in sorted((folder / "predictions").glob("*.npy"))]
     tables = score_run(
         run,
-        {path.stem: np.load(path) for path in sorted((reader / "predictions").glob("*.npy"))},
+        {path.stem: np.load(path) for path in files},
         described["answers"],
-        {name: load_questions(folder, columns) for name, folder in questions.items()},
+        {name: _marked(folder, vocabulary, free.get(name)) for name, folder in questions.items()},
         {
-            name: [list(map(" ".join, combinations_in(scene, vocabulary))) for scene in ImageSet(shards).scenes]
-            for name, shards in cood.items()
+            name: [list(map(" ".join, combinations_in(scene, vocabulary))) for scene in found]
+            for name, found in scenes.items()
         },
         steps,
         costs["step_flops"],
@@ -65,15 +79,16 @@ def _score_reader(
         "seconds": read_record(reader)["cpu_seconds"],
     }
     tables |= {"costs": pd.DataFrame([run | costs | spent]), "losses": pd.read_csv(reader / "loss.csv").assign(**run)}
+    tables["results"]["data"] = draw
     for name, table in tables.items():
         table.to_parquet(out / f"{name}.parquet")
 
-# %% ../../../nbs/experiments/stages/scores.ipynb #ea496c4a
+# %% ../../../nbs/experiments/stages/scores.ipynb #a4c80ef3
 def _score_cost(cood: dict[str, list[Job]], **_: object) -> Work:
     return {"scenes_read": 3 * image_count(cood["cood"]), "bytes": 5e4 + 10 * image_count(cood["cood"])}
 
 
-SCORE = Stage("scores", _score_reader, _score_cost)
+SCORE = Stage("scores", _score_reader, _score_cost, revision=2)
 
 
 def reader_scores(run: Run) -> Job:
@@ -89,10 +104,13 @@ def reader_scores(run: Run) -> Job:
     return SCORE.job(
         f"score {run.label}",
         run=run.columns,
+        draw=dataset.draw,
         reader=reader_job(run),
+        control=control_job(run),
         questions={name: job for name, job in dataset.questions.items() if name != "train"},
         cood={name: shards for name, shards in dataset.images.items() if name.startswith("cood")},
         vocabulary=dataset.vocabulary,
+        alike=sorted(lookalikes(dataset.vocabulary, dataset.splits["cood"], dataset.splits[dataset.split])),
         costs=costs,
         dense=run.encoder and dense_job(run.encoder, dataset.images["train"][0]),
     )
