@@ -79,6 +79,15 @@ def _report(args: Namespace) -> _Output:
     report = build_report(sources[0] if len(sources) == 1 else out / "merged", out, args.only or None)
     return _Output(report, f"Report: {report['report']}")
 
+
+def _difference(args: Namespace) -> _Output:
+    from ocvqa.explore.results_view import open_results
+
+    rows = open_results(args.results, args.home).difference(args.first, args.second)
+    table = tabulate(rows, "keys", showindex=False, floatfmt="+.1f")
+    data = {"differences": json.loads(rows.to_json(orient="records")), "notes": rows.attrs["notes"]}
+    return _Output(data, "\n\n".join([table, *rows.attrs["notes"]]))
+
 # %% ../nbs/cli.ipynb #08e09ed2
 def _splits(args: Namespace) -> _Output:
     from ocvqa.worlds.splits import make_splits
@@ -201,6 +210,10 @@ def _parser() -> ArgumentParser:
     )
     option("--out", metavar="D", help="the report's folder (default: HOME/reports/NAME)")
     option("--only", metavar="NAME", help="one table or figure, as in figure-3", **many)
+    option = command(_difference, "compare two representations that were run, with intervals")
+    option("results", metavar="RESULTS", help="an experiment, a results.csv or 'published'")
+    option("first", metavar="FIRST", help="a representation, such as dinosaurv2")
+    option("second", metavar="SECOND", help="the one to subtract from it")
     option = command(_splits, "list the combinations of each split")
     option("world", metavar="WORLD", help="clevrtex, superclevr, movic or a TOML file")
     option("--seed", **seed)

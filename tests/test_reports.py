@@ -18,7 +18,7 @@ from ocvqa.analysis.merging import merge_results
 from ocvqa.analysis.results import PAPER, load_results, write_results
 from ocvqa.core.errors import InputError
 from ocvqa.core.seeding import rng_for
-from ocvqa.protocol.names import SPLITS
+from ocvqa.protocol.names import SPLITS, WHOLE_OBJECT
 from ocvqa.protocol.representations import family, representation
 from ocvqa.protocol.schemas import RUN
 from ocvqa.reporting.catalogue import ITEMS
@@ -73,8 +73,9 @@ def simulate_run(run, rows):
             rows["results"].append(
                 label | interval | {"step": step, "flops": step * cost, "accuracy": accuracy, "n": 400 * IMAGES}
             )
-    for by, value in product(["family", "attribute", "combination"], ["one", ODD]):
-        rows["breakdown"].append(run | {"test_set": "cood", "by": by, "value": value, "accuracy": skill / 2, "n": 9})
+    groups = [*product(["family", "attribute", "combination"], ["one", ODD]), ("kind", "count"), WHOLE_OBJECT]
+    for test_set, (by, value) in product(["id", "cood"], groups):
+        rows["breakdown"].append(run | {"test_set": test_set, "by": by, "value": value, "accuracy": skill / 2, "n": 90})
     rows["losses"] += [run | {"step": step, "loss": 90 / skill * step**-0.1} for step in steps]
     flops = {"step_flops": cost, "step_flops_attention": 1.4 * cost, "reader_flops": steps[-1] * cost}
     shared = {"encoder_flops": 2e13, "pretrain_flops": 1e12 * run["slots"], "seconds": 60}
@@ -157,8 +158,8 @@ def test_a_full_grid_yields_every_item_and_names_stay_text(results, tmp_path):
         assert f"Simulated. {ODD}" in page.text and "<b>R&" not in (out / name).read_text(encoding="utf-8")
         assert "import " not in page.text
         for target, _, anchor in (link.partition("#") for link in page.links):
-            assert (out / target).is_file() and (not anchor or anchor in pages[target].ids)
-    assert not any("not run" in pages[name].text.lower() for name in ["index.html", "figures.html"])
+            assert (out / (target or name)).is_file() and (not anchor or anchor in pages[target or name].ids)
+    assert "figures.html#figure-16" in pages["claims.html"].links and "Ahead on COOD" in pages["index.html"].text
 
     table = {
         suffix: (out / "tables" / f"table-11.{suffix}").read_text(encoding="utf-8") for suffix in ("csv", "md", "tex")
@@ -171,31 +172,27 @@ def test_a_full_grid_yields_every_item_and_names_stay_text(results, tmp_path):
 
 def test_claims_find_what_was_simulated(results):
     judged = claims.judge(Grid(load_results(results))).query("world == 'clevrtex' and backbone == 'dinov2'")
-    findings = {claim.id: claim.finding for section in claims.CLAIMS.values() for claim in section}
-    verdicts = {findings[row.claim]: row.verdict for row in judged.itertuples()}
-    assert "not run" not in verdicts.values()
-    assert {finding for finding, verdict in verdicts.items() if verdict == "contradicted"} == {
-        "With the large reader, dense wins on easy",
-        "With the large reader, 128 centroids can match slots",
-        "With the large reader and all images, dense catches up",
-        "Beyond that, the large reader wins",
-        "The large reader narrows that gap",
-    }
-    for finding in ["On a small budget, slots beat all others", "More images help more when they are diverse"]:
-        assert verdicts[finding] == "supported"
+    verdicts = judged.set_index("claim")["verdict"]
+    assert "not run" not in set(verdicts)
+    assert set(verdicts[["4.1c", "4.1d", "4.2a"]]) == {"supported"}, "only these have several seeds"
+    assert set(verdicts[["4.2b", "4.2d", "4.2h"]]) == {"undecided"}
 
 
-def test_a_bare_csv_from_a_spreadsheet_shows_gaps_as_not_run(results, tmp_path):
+def test_a_bare_csv_from_a_spreadsheet_shows_only_what_ran(results, tmp_path):
     rows = load_results(results)["results"].query("world == 'clevrtex' and split == 'medium' and reader == 'tf2'")
     rows = rows.query("representation in ['dinov2', 'dinosaurv2'] and slots in [0, 7] and seed == 0")
     rows = rows.drop(columns=["slots", "flops_attention", "ci_low", "ci_high"]).rename(columns=str.upper)
     rows.to_csv(tmp_path / "mine.csv", sep=";", decimal=",", encoding="utf-16", index=False)
     report = build_report(tmp_path / "mine.csv", tmp_path, only=["table-11", "table-7"])
     assert {path.stem for path in report["files"]} == {"index", "tables", "table-11"}
-    table = pd.read_csv(tmp_path / "tables" / "table-11.csv", na_values="not run", index_col="Model").iloc[:, 1:-1]
+    table = pd.read_csv(tmp_path / "tables" / "table-11.csv", index_col="Model").iloc[:, 1:-1]
     wanted = rows.query(f"REPRESENTATION == 'dinov2' and TEST_SET == 'cood' and TRAIN_IMAGES == {FULL}")["ACCURACY"]
-    assert table.count().sum() == 2 and table.loc["DINOv2", "CLEVRTex-style, medium"] == wanted.iloc[-1]
-    assert "Not run. It needs the study “backgrounds”" in Parsed(tmp_path / "tables.html").text
+    assert table.shape == (2, 2) and not table["CLEVRTex-style, medium, converged"].any()
+    assert table.loc["DINOv2", "CLEVRTex-style, medium"] == wanted.iloc[-1]
+    assert "Table 7 (the study “backgrounds”)" in Parsed(tmp_path / "tables.html").text
+    first = Parsed(report["report"]).text
+    assert "DINOSAURv2 is ahead of DINOv2" in first and "undecided: one seed" in first
+    assert "not run" not in first.lower() and "Slot masks" not in first
 
 
 def test_parts_merge_into_the_whole(tmp_path):

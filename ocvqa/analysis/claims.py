@@ -29,6 +29,7 @@ from ocvqa.analysis.findings import (
     versus,
 )
 from .grid import Grid
+from ..protocol.representations import representation
 from ..protocol.variants import DENSE, EXPANDED, FEW_MEANS, MANY_MEANS, SHRUNK, SLOTS
 
 # %% ../../nbs/analysis/claims.ipynb #50ec2e84
@@ -125,9 +126,10 @@ CLAIMS = {
 # %% ../../nbs/analysis/claims.ipynb #bf2d5a7e
 def judge(grid: Grid) -> pd.DataFrame:
     """One row for each claim (by its id), world and backbone, with the verdict, its reason and its `Finding`."""
-    rows, ran = [], {each.backbone for each in grid.representations}
-    backbones = [name for name in grid.backbones if name in ran] or [""]
+    rows, names = [], grid.final.groupby("world")["representation"].unique()
     for claim, world in product(chain(*CLAIMS.values()), grid.worlds):
+        ran = {representation(name).backbone for name in names[world]}
+        backbones = [name for name in grid.backbones if name in ran] or [""]
         for backbone in backbones if claim.by_backbone else [""]:
             found = claim.test.measure(Case(grid, world, backbone)) if backbone or not claim.by_backbone else Finding()
             rows.append([claim.id, world, backbone, *verdict(found, claim.threshold), *found[:3]])

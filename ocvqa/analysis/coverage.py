@@ -59,13 +59,10 @@ def coverage(regimes: Iterable[Regime], trials: int) -> pd.DataFrame:
     return pd.DataFrame(list(rows)).join(found)
 
 
-REGIMES = [
-    Regime(seeds, training, draws)
-    for draws, noises in [
-        (None, [(0, 0), (0.5, 0.5), (1, 1), (2, 2), (2, 0.3)]),
-        (0, [(0, 0)]),
-        (1.5, [(1, 1), (2, 0.3)]),
-    ]
-    for training in noises
-    for seeds in (2, 3, 5)
+_NOISES: list[tuple[tuple[float, float], float | None]] = [  # of training, and of draws
+    *((training, None) for training in [(0, 0), (0.5, 0.5), (1, 1), (2, 2), (2, 0.3)]),
+    ((0, 0), 0),
+    ((1, 1), 1.5),
+    ((2, 0.3), 1.5),
 ]
+REGIMES = [Regime(seeds, training, draws) for training, draws in _NOISES for seeds in (2, 3, 5)]

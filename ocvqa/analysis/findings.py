@@ -168,7 +168,8 @@ def _at_each_budget(case: Case, rival: Variant, split: str, reader: str, any_bud
         return [_minus({}, {})]
     most = math.inf if any_budget else ours[-1]
     budgets = [ours[-1], *(each for each in theirs if each < most and not math.isclose(each, ours[-1], rel_tol=0.02))]
-    found = [_minus(*(case.within(variant, split, reader, flops) for variant in (SLOTS, rival))) for flops in budgets]
+    within = partial(case.within, split=split, reader=reader)
+    found = [_minus(within(SLOTS, flops=flops), within(rival, flops=flops)) for flops in budgets]
     return _complete(found) or [_minus({}, {})]
 
 

@@ -15,17 +15,20 @@ import pandas as pd
 
 from .statistics import mean, score_images
 from ..core.errors import OcvqaError
-from ..protocol.names import NO_LOOKALIKE, TEST_SETS, WHOLE_OBJECT
+from ..protocol.names import NO_LOOKALIKE, TEST_SETS, WHOLE_OBJECT, WHOLE_OBJECT_KIND
 
 # %% ../../nbs/analysis/scoring.ipynb #08245c84
 def _groups(questions: pd.DataFrame, scenes: Sequence[Sequence[str]] | None) -> dict[tuple[str, str], np.ndarray]:
     """The positions of each group's questions."""
-    groups = {}
+    groups: dict[tuple[str, str], np.ndarray] = {}
     for by in questions.columns.intersection(["family", "attribute", "kind"]):
         groups |= {(by, value): found for value, found in questions.groupby(by, observed=True).indices.items()}
     for column, subset in {"whole_object": WHOLE_OBJECT, "no_lookalike": NO_LOOKALIKE}.items():
         if column in questions and questions[column].any():
             groups[subset] = np.flatnonzero(questions[column].to_numpy(bool, na_value=False))
+    for kind in [value for by, value in groups if by == "kind" and WHOLE_OBJECT in groups]:
+        if len(both := np.intersect1d(groups["kind", kind], groups[WHOLE_OBJECT])):
+            groups[WHOLE_OBJECT_KIND, kind] = both
     about: dict[tuple[str, str], list[int]] = defaultdict(list)
     for position, (image, objects) in enumerate(zip(questions["image"], questions["objects"], strict=True)):
         for combination in {scenes[image][number] for number in objects} if scenes else ():

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from ..analysis.grid import Grid
+from ..analysis.ranking import differences
 from ..analysis.results import load_results, summary
 from ..core.errors import InputError, unknown
 from ..engine.home import read_manifest
@@ -38,15 +40,22 @@ class ResultsView:
         return self._results[name].copy()
 
     def summary(self) -> pd.DataFrame:
-        """ID and COOD accuracy in percent, at the last checkpoint and averaged over seeds."""
+        """ID and COOD accuracy in percent, at the last checkpoint and over seeds, and whether all converged."""
         return summary(self.path)
 
-    def splits(self, world: str | None = None) -> Splits:
-        """The combinations of one world's splits; by default the first world's."""
+    def difference(self, first: str, second: str) -> pd.DataFrame:
+        """`first` minus `second`, with 95% intervals: at the end, at equal FLOPs and steps, and at half the budget."""
+        return differences(Grid(self._results), first, second)
+
+    def splits(self, world: str | None = None, seed: int | None = None) -> Splits:
+        """The combinations of one world's splits; by default the first world's, for its first seed."""
         worlds = self._results.experiment.get("worlds", {})
         if (name := world or next(iter(worlds), "")) not in worlds:
             raise InputError(f"{self.path}: {unknown('world', name, worlds)}")
-        return Splits(worlds[name]["attributes"], worlds[name].get("splits", {"cood": []}))
+        splits, draws = worlds[name].get("splits", {"cood": []}), worlds[name].get("draws")
+        if draws and seed is not None and not (splits := draws.get(str(seed))):
+            raise InputError(f"{self.path}: {unknown('seed', str(seed), draws)}")
+        return Splits(worlds[name]["attributes"], splits)
 
     @cached_property
     def _runs(self) -> list["RunView"]:

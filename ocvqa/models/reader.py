@@ -106,7 +106,7 @@ class Standardize(nn.Module):
 
 # %% ../../nbs/models/reader.ipynb #a39b6691
 class Locate(nn.Module):
-    """Appends to tokens (batch, N, width) their (x, y) on `grid`, with a variance of about 1 like the other features."""
+    """Appends to tokens (batch, N, width) their (x, y) on `grid`, with a variance near 1 like the other features."""
 
     def __init__(self, grid: tuple[int, int]) -> None:
         super().__init__()

@@ -65,6 +65,10 @@ def _worst(confusions: Sequence[Mapping[str, Any]]) -> str:
     return "; ".join(f"{each['true']} as {each['predicted']} ({each['share']:.0f}%)" for each in confusions) or "none"
 
 # %% ../../nbs/reporting/audits.ipynb #b9577736
+def _split(audit: Mapping[str, Any]) -> str:
+    return audit["split"] + (f", seed {audit['seed']}" if "seed" in audit else "")
+
+
 def audit_overview(grid: Grid) -> Table | None:
     """One row for each dataset, with its leaks in all sets and what guessing scores on the ID set."""
     rows = []
@@ -74,7 +78,7 @@ def audit_overview(grid: Grid) -> Table | None:
         seen: dict = next((row for row in audit["questions"]["sets"] if row.get("set") == "id"), {})
         images = sum(row.get("images", 0) for row in audit["scenes"])
         guesses = [seen.get(f"guess_by_{basis}") for basis in ("template", "string")]
-        rows.append([grid.title(audit["world"]), audit["split"], verdict, images, *guesses])
+        rows.append([grid.title(audit["world"]), _split(audit), verdict, images, *guesses])
     guessing = [("Guessing ID answers (%)", basis) for basis in ("by template", "by wording")]
     return listing(["World", "Split", "Leakage", "Images", *guessing], rows, 2)
 
@@ -85,7 +89,7 @@ def audit_details(grid: Grid) -> Html | None:
     for audit in grid.experiment.get("audits", []):
         probe = [{**row, "worst": _worst(row.get("confusions", [])[:3])} for row in audit.get("probe") or ()]
         section = PARTS.audit(
-            title=f"{grid.title(audit['world'])}, {audit['split']}",
+            title=f"{grid.title(audit['world'])}, {_split(audit)}",
             sheet=open_picture(grid, audit.get("sheet")),
             attributes=attributes(grid, audit["world"]),
             scenes=_records(audit["scenes"], _SCENES),

@@ -29,35 +29,31 @@ from .style import WIDTH, add_legend, drawn, palette, shortened
 # %% ../../nbs/reporting/figures.ipynb #74eea02d
 _DASHES = [(), (4, 1.5), (1, 1.2), (5, 1.5, 1, 1.5)]
 _KEY: dict[str, Any] = {"color": "#444444"}
-_FAINT: dict[str, Any] = {"va": "center", "color": "#777777", "style": "italic"}
 Panel = tuple[str, pd.DataFrame, str]  # its title, its rows, and what its vertical axis shows
 
 
 def _sheet(
     panels: Sequence[Panel], draw: Callable, x: str, columns: int = 3, height: float = 1.75, sharey: bool = False
 ) -> Figure:
-    """`draw(axes, rows)` in each panel that has rows. With `sharey`, a line of panels shares its vertical scale."""
+    """`draw(axes, rows)` for each panel that has rows. With `sharey`, a line of panels shares its vertical scale."""
+    panels = [panel for panel in panels if len(panel[1])]
     columns = min(columns, len(panels))
     lines = math.ceil(len(panels) / columns)
-    figure = Figure((WIDTH, lines * height + (1.1 if columns > 1 else 1.9)), layout="constrained")
+    figure = Figure((WIDTH, lines * height + (1.1 if columns > 1 else 1.5)), layout="constrained")
     for position, (title, rows, y) in enumerate(panels):
         leader = figure.axes[position - position % columns] if sharey and position % columns else None
         axes = figure.add_subplot(lines, columns, position + 1, sharey=leader, xlabel=x, ylabel=y)
         axes.set_title(shortened(title, 120 // columns), y=1)
-        axes.grid(not rows.empty)
-        if rows.empty:
-            axes.text(0.5, 0.5, "not run", transform=axes.transAxes, ha="center", **_FAINT)
-            axes.tick_params(which="both", bottom=False, left=False, labelbottom=False, labelleft=False)
-        else:
-            draw(axes, rows)
-        axes.set(xlabel=x * (position >= len(panels) - columns), ylabel=y * (position % columns == 0))
+        axes.grid(True)
+        draw(axes, rows)
+        named = position % columns == 0 or y != panels[position - 1][2]
+        axes.set(xlabel=x * (position >= len(panels) - columns), ylabel=y * named)
     return figure
 
 
-def _by_place(grid: Grid, rows: pd.DataFrame, world: str | None, y: str) -> list[Panel]:
-    """A panel for each place that was run; or, for one world, for its three splits whether they were run or not."""
-    places = [(world, split) for split in ordered([*SPLITS, *grid.splits(world)], SPLITS)] if world else grid.places
-    return [(f"{grid.title(w)}, {s}", rows[(rows["world"] == w) & (rows["split"] == s)], y) for w, s in places]
+def _by_place(grid: Grid, rows: pd.DataFrame, y: str) -> list[Panel]:
+    """A panel for each world and split."""
+    return [(f"{grid.title(w)}, {s}", rows[(rows["world"] == w) & (rows["split"] == s)], y) for w, s in grid.places]
 
 
 def _shown(grid: Grid, rows: pd.DataFrame, world: str | None, backbones: Collection[str] = ()) -> pd.DataFrame:
@@ -109,7 +105,7 @@ def id_against_cood(grid: Grid, world: str | None = None) -> Figure | None:
             text = f"Pearson {pearson:.2f}\nSpearman {spearman:.2f}\n(without oracle)"
             axes.text(0.04, 0.97, text, transform=axes.transAxes, va="top", fontsize=7)
 
-    figure = _sheet(_by_place(grid, points, world, "COOD accuracy (%)"), draw, "ID accuracy (%)", height=1.85)
+    figure = _sheet(_by_place(grid, points, "COOD accuracy (%)"), draw, "ID accuracy (%)", height=1.85)
     keys = {Reader(name).label: {"marker": "o", "ls": "", "markersize": size} for name, size in sizes.items()}
     return _legend(figure, grid, points, keys, ls="")
 
@@ -139,7 +135,8 @@ def _curves(grid: Grid, panels: Sequence[Panel], x: str, y: str, label: str) -> 
             axes.locator_params(axis="x", nbins=4, integer=True)
 
     keys = {Reader(name).label: {"dashes": dash} for name, dash in dashes.items()}
-    return _legend(_sheet(panels, draw, label), grid, every, keys)
+    columns = 2 if len(every[["world", "split"]].drop_duplicates()) in (1, 2, 4) else 3
+    return _legend(_sheet(panels, draw, label, columns), grid, every, keys)
 
 
 @drawn
@@ -154,21 +151,20 @@ def against_compute(
     scale, unit = _unit(rows["flops"].max())
     rows, panels = rows.assign(flops=rows["flops"] / scale), []
     for name in test_sets:
-        panels += _by_place(grid, rows[rows["test_set"] == name], world, f"{TEST_SETS[name].label} accuracy (%)")
+        panels += _by_place(grid, rows[rows["test_set"] == name], f"{TEST_SETS[name].label} accuracy (%)")
     return _curves(grid, panels, "flops", "accuracy", f"Reader {unit}")
 
 
 @drawn
-def learning_curves(grid: Grid, loss: bool = False) -> Figure | None:
-    """Validation accuracy (ID if there is no validation set), or the training loss, against the reader's own steps."""
-    test_set = "val" if (grid.curves["test_set"] == "val").any() else "id"
+def learning_curves(grid: Grid, test_set: str = "val", loss: bool = False) -> Figure | None:
+    """Accuracy on `test_set`, or the training loss, against the reader's own steps."""
     rows = grid.default(grid.results["losses"]) if loss else grid.curves[grid.curves["test_set"] == test_set]
     rows = _shown(grid, rows[rows["step"] > 0], None)
     if rows.empty:
         return None
     scale, unit = (1000, "Steps (thousands)") if rows["step"].max() >= 10_000 else (1, "Steps")
     y, label = ("loss", "Training loss") if loss else ("accuracy", f"{TEST_SETS[test_set].label} accuracy (%)")
-    return _curves(grid, _by_place(grid, rows.assign(steps=rows["step"] / scale), None, label), "steps", y, unit)
+    return _curves(grid, _by_place(grid, rows.assign(steps=rows["step"] / scale), label), "steps", y, unit)
 
 # %% ../../nbs/reporting/figures.ipynb #9c7756a8
 def _size_lines(grid: Grid, dashes: dict[str, tuple], axes: Axes, rows: pd.DataFrame) -> None:
@@ -226,7 +222,7 @@ def step_costs(grid: Grid) -> Figure | None:
         sns.barplot(means, x="step_flops", y="representation", errorbar=None, saturation=1, **_hue(grid, axes))
         axes.plot(means["step_flops_attention"].to_numpy(), range(len(shown)), "|", markersize=7, **_KEY)
         for row in np.flatnonzero(means["step_flops"].isna()):
-            axes.text(0, row, " not run", fontsize=7, **_FAINT)
+            axes.text(0, row, " not run", fontsize=7, va="center", color="#777777", style="italic")
         axes.set_yticks(range(len(shown)), shown.values())
         axes.tick_params(labelleft=rows is next(found for _, found, _ in panels if len(found)))
 

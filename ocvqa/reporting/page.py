@@ -16,7 +16,7 @@ from typing import Any
 from ..analysis.grid import Grid
 from ..analysis.results import PAPER, load_results
 from ..core.files import write_atomically
-from ..protocol.items import Item, TableItem
+from ..protocol.items import Item
 from ..protocol.names import Reader
 from ..protocol.schemas import RUN
 from .catalogue import ITEMS, select
@@ -25,6 +25,7 @@ from .templating import PARTS, Html
 
 # %% ../../nbs/reporting/page.ipynb #4f90c1c1
 PUBLISHED = "The paper's published numbers"
+_THE_PAPERS = ("tables", "figures")  # the pages whose items have the paper's numbering
 
 
 def _heading(key: str) -> str:
@@ -45,17 +46,15 @@ class Page:
     def paper(self) -> Grid:
         return Grid(load_results(PAPER))
 
-    def show(self, content: Any, reason: str = "Not run.") -> Html:
-        """A table, a figure, markup or a list of them; or, if there is no `content`, the `reason` why."""
-        if not content:
-            return PARTS.not_run("Not among the paper's published numbers." if self.published else reason)
-        return PARTS.sequence(content if isinstance(content, list) else [content])
+    def show(self, content: Any) -> Html | None:
+        """A table, a figure, markup or a list of them, if there is any `content`."""
+        return PARTS.sequence(content if isinstance(content, list) else [content]) if content else None
 
-    def folded(self, tables: Mapping[str, Table], limit: int = 40) -> Html:
-        """Many tables, of which the first is open. A long one is cut to `limit` rows, and offered whole as CSV."""
+    def folded(self, tables: Mapping[str, Table], limit: int = 40) -> Html | None:
+        """Many tables, of which the first is open. Each is cut to `limit` rows, and offered whole as CSV."""
         sections: list[Html] = []
         for title, table in tables.items():
-            cut, whole = replace(table, rows=table.rows[:limit]), len(table.rows) > limit and table.to_csv(self.source)
+            cut, whole = replace(table, rows=table.rows[:limit]), table.to_csv(self.source)
             sections.append(PARTS.folded(title, cut, open=not sections, csv=whole, rows=len(table.rows)))
         return self.show(sections)
 
@@ -63,21 +62,27 @@ class Page:
         return item.title.replace("-style", "") if self.published else item.title
 
     def items(self, page: str) -> Html:
-        """The tables or figures of `page` that were asked for."""
-        return PARTS.sequence(self.item(key) for key in self.selected if key in ITEMS and ITEMS[key].page == page)
+        """The tables or figures of `page` that were asked for, and then a line on those that need other runs."""
+        shown = {key: self.item(key) for key in self.selected if key in ITEMS and ITEMS[key].page == page}
+        absent: dict[str, list[str]] = {}
+        for key in (key for key in shown if not shown[key]):
+            absent.setdefault(ITEMS[key].study, []).append(_heading(key))
+        needs = [f"{', '.join(keys)} (the study “{study}”)" for study, keys in absent.items()]
+        why = "Not among the paper's published numbers" if self.published else "These need other runs"
+        rest = [PARTS.paragraph(f"{why}: {'; '.join(needs)}.", "note")] if needs else []
+        return PARTS.sequence([*filter(None, shown.values()), *rest])
 
-    def item(self, key: str) -> Html:
-        """One table or figure of the catalogue, saved in each of its formats."""
+    def item(self, key: str) -> Html | None:
+        """One table or figure of the catalogue. If it was asked for, it is saved in each of its formats."""
         item, theirs = ITEMS[key], None
-        if content := item.draw(self.grid):
-            shown = self._save(item, content)
-        else:
-            where = "".join(f" on {self.grid.title(world)}" for world in item.worlds)
-            shown = self.show(None, f"Not run. It needs the study “{item.study}”{where}.")
-        if isinstance(item, TableItem) and not self.published and (table := item.draw(self.paper)):
+        if not (content := item.draw(self.grid)):
+            return None
+        if key not in self.selected:
+            return PARTS.item(key, self._title(item), content)
+        if item.page == "tables" and not self.published and (table := item.draw(self.paper)):
             theirs = PARTS.folded(f"{PUBLISHED} ({_heading(key)})", table, kind="paper")
-        heading = f"{_heading(key)}. {self._title(item)}"
-        return PARTS.item(key, heading, shown, self.source, content and item.files, theirs)
+        heading = f"{_heading(key)}. " * (item.page in _THE_PAPERS) + self._title(item)
+        return PARTS.item(key, heading, self._save(item, content), self.source, item.files, theirs)
 
     def _save(self, item: Item, content: Any) -> Table | Html:
         if isinstance(content, Table):
@@ -91,15 +96,14 @@ class Page:
             write_atomically(self.out / path, files[name])
         return content if isinstance(content, Table) else PARTS.plot(files["PNG"], self._title(item))
 
-    def contents(self) -> Table:
-        """Links to every table and figure that is in the folder."""
-        rows = []
-        for key, item in ITEMS.items():
-            made = all((self.out / path).exists() for path in item.files.values())
-            absent = "not asked for" if key not in self.selected else "not published" if self.published else None
-            name = PARTS.link(_heading(key), f"{item.page}.html#{key}") if key in self.selected else _heading(key)
-            rows.append([name, self._title(item), PARTS.links(item.files) if made else absent])
-        return Table(["", "Title", "Files"], rows, 3)
+    def contents(self) -> Table | None:
+        """Links to those of the paper's tables and figures that are in the folder."""
+        rows = [
+            [PARTS.link(_heading(key), item.address), self._title(item), PARTS.links(item.files)]
+            for key, item in ITEMS.items()
+            if item.page in _THE_PAPERS and all((self.out / path).exists() for path in item.files.values())
+        ]
+        return listing(["", "Title", "Files"], rows, 3)
 
 # %% ../../nbs/reporting/page.ipynb #b80b35c4
 def what_was_run(grid: Grid) -> Html:
@@ -133,7 +137,7 @@ def deviations(grid: Grid) -> Table | Html:
     if grid.results.published:
         return PARTS.paragraph("None: these are the paper's own numbers.")
     if "deviations" not in grid.experiment:
-        return PARTS.not_run("Unknown: these results came without a description of their experiment.")
+        return PARTS.paragraph("Unknown: these results came without a description of their experiment.")
     found = grid.experiment["deviations"]
     rows = [[row["setting"], _setting(row.get("paper")), _setting(row.get("ours"))] for row in found]
     table = listing(["Setting", "The paper preset", "This experiment"], rows, 3)

@@ -20,8 +20,9 @@ from ..analysis.results import load_results
 from ..core.errors import InputError, OcvqaError
 from ..core.files import REPORTS, read_json, write_atomically, write_json
 from ..core.progress import track
+from ..protocol.items import PAGES
 from ..protocol.schemas import SCHEMAS
-from .catalogue import ITEMS, PAGES, select
+from .catalogue import ITEMS, select
 from .templating import PARTS, Html
 
 # %% ../../nbs/reporting/report.ipynb #5c552e22
@@ -71,25 +72,24 @@ def _execute(page: str, parameters: dict[str, Any], kernel: Any) -> Any:
         raise OcvqaError(f"the kernel of the report's {page} page stopped ({error}); is memory short?") from error
 
 # %% ../../nbs/reporting/report.ipynb #725f225f
-_STEMS = {page: page for page in PAGES} | {"overview": "index"}
-
-
 def _html(notebook: Any, page: str, pages: Sequence[str], experiment: dict[str, Any]) -> str:
     from nbconvert.filters.markdown_mistune import markdown2html_mistune
 
-    body = []
+    body, prose = list[str](), ""
     for cell in notebook.cells:
-        if cell.cell_type == "markdown":
-            body.append(re.sub(r'<a class="anchor-link".*?</a>', "", markdown2html_mistune(cell.source)))
-        body += [output.get("data", {}).get("text/html", "") for output in cell.get("outputs", [])]
-    return PARTS.document(page, {name: _STEMS[name] for name in pages}, experiment, map(Html, body))
+        if is_prose := cell.cell_type == "markdown":
+            prose = re.sub(r'<a class="anchor-link".*?</a>', "", markdown2html_mistune(cell.source))
+        shown = "".join(output.get("data", {}).get("text/html", "") for output in cell.get("outputs", []))
+        if shown or (is_prose and (not body or cell is notebook.cells[-1])):
+            body, prose = [*body, prose, shown], ""
+    return PARTS.document(page, {name: PAGES[name] for name in pages}, experiment, map(Html, body))
 
 # %% ../../nbs/reporting/report.ipynb #4dc12dcb
 _WRITTEN = ".ocvqa-report.json"
 
 
 def _publish(made: Path, out: Path, whole: bool) -> list[Path]:
-    pages = [f"{_STEMS[page]}.{suffix}" for page in PAGES for suffix in ("html", "ipynb")]
+    pages = [f"{PAGES[page]}.{suffix}" for page in PAGES for suffix in ("html", "ipynb")]
     possible = [*pages, *(name for item in ITEMS.values() for name in item.files.values())]
     fresh = [name for name in possible if (made / name).exists()]
     listed = read_json(out / _WRITTEN)["files"] if (out / _WRITTEN).exists() else []
@@ -129,7 +129,7 @@ def build_report(results: str | Path, out: str | Path, only: Sequence[str] | Non
         made.mkdir()
         with _kernel(Path(scratch), made) as kernel:
             for page in track(pages[::-1], "page"):  # the overview is last, as it links to what the others made
-                notebook, stem = _execute(page, parameters, kernel), _STEMS[page]
+                notebook, stem = _execute(page, parameters, kernel), PAGES[page]
                 nbformat.write(notebook, made / f"{stem}.ipynb")
                 write_atomically(made / f"{stem}.html", _html(notebook, page, pages, loaded.experiment).encode())
         files = _publish(made, out, whole=not only)

@@ -16,7 +16,7 @@ from ..analysis.grid import Grid
 from ..analysis.statistics import Estimate, difference, mean
 from ..protocol.backbones import BACKBONES
 from ..protocol.items import Item, TableItem, cheapest
-from ..protocol.names import LARGER_READERS, MAIN_READERS, READERS, SPLITS, TEST_SETS, WORLDS, Reader, ordered
+from ..protocol.names import LARGER_READERS, MAIN_READERS, READERS, TEST_SETS, WORLDS, Reader, ordered
 from ..protocol.representations import BASELINES, Representation, compose, family, in_order, representation
 from ..protocol.variants import DENSE, SLOTS
 from .markup import Column, Table, listing, missing
@@ -26,31 +26,17 @@ Row = tuple[Sequence[str], Callable[[str, str], Estimate]]  # its labels, and it
 
 
 def _by_place(
-    grid: Grid, headings: list[str], rows: Iterable[Row], expected: Iterable[str], note: str, only: Collection[str] = ()
+    grid: Grid, headings: list[str], rows: Iterable[Row], note: str, only: Collection[str] = ()
 ) -> Table | None:
-    """`rows` on every world that was run, or on those in `only`. The note names absent `expected` worlds."""
-    shown = [(world, split) for world, split in grid.places if world in only or not only]
-    filled = [(labels, {place: cell(*place) for place in shown}) for labels, cell in rows]
-    ran = {(labels[0], *place) for labels, cells in filled for place in cells if not missing(cells[place])}
-    if not ran:
-        return None
-    groups, worlds = {group for group, _, _ in ran}, ordered((world for _, world, _ in ran), WORLDS)
-    places = [
-        (world, split)
-        for world in worlds
-        for split in ordered([*grid.splits(world), *SPLITS * (world in WORLDS)], SPLITS)
-    ]
-    absent = [grid.title(world) for world in expected if world not in worlds]
-    absent += dict.fromkeys(labels[0] for labels, _ in filled if labels[0] not in groups)
-    body = [[*labels, *map(cells.get, places)] for labels, cells in filled if labels[0] in groups]
-    estimates = [cell for _, cells in filled for cell in cells.values() if not missing(cell)]
-    if any(not missing(cell.low) for cell in estimates):
-        fewest, most = min(cell.seeds for cell in estimates), max(cell.seeds for cell in estimates)
-        seeds = "one seed" if most == 1 else f"{most} seeds" if fewest == most else f"{fewest} to {most} seeds"
-        note += f" ± gives the 95% interval; {seeds}."
-    note += f" Not run: {'; '.join(absent)}." if absent else ""
+    """`rows` on every world that was run, or on those in `only`."""
+    places = [(world, split) for world, split in grid.places if world in only or not only]
+    filled = [(labels, [cell(*place) for place in places]) for labels, cell in rows]
+    if seeds := [cell.seeds for _, cells in filled for cell in cells if not missing(cell.low)]:
+        fewest, most = min(seeds), max(seeds)
+        count = "one seed" if most == 1 else f"{most} seeds" if fewest == most else f"{fewest} to {most} seeds"
+        note += f" ± gives the 95% interval; {count}."
     columns: list[Column] = [*headings, *((grid.title(world), split) for world, split in places)]
-    return Table(columns, body, len(headings), note, compact=True)
+    return listing(columns, [[*labels, *cells] for labels, cells in filled], len(headings), note, compact=True)
 
 
 def _accuracy(grid: Grid, name: str, reader: str, test_set: str, world: str, split: str, slots: int = 0) -> Estimate:
@@ -70,7 +56,7 @@ def _with_own(grid: Grid, expected: Iterable[str]) -> list[str]:
 def accuracies(grid: Grid, reader: str, test_set: str) -> Table | None:
     """Tables 10–13: every representation with one reader on one test set."""
     rows = _accuracy_rows(grid, [reader], _with_own(grid, [*BASELINES, *family(*BACKBONES)]), test_set)
-    return _by_place(grid, ["Reader", "Model"], rows, WORLDS, "Accuracy in percent at the last checkpoint.")
+    return _by_place(grid, ["Reader", "Model"], rows, "Accuracy in percent at the last checkpoint.")
 
 
 def deltas(grid: Grid, backbones: Iterable[str]) -> Table | None:
@@ -86,15 +72,15 @@ def deltas(grid: Grid, backbones: Iterable[str]) -> Table | None:
         ([Reader(reader).label, each.label, tokens.get(each.name, "")], partial(cell, each, reader))
         for reader, each in product(grid.main_readers, in_order(_with_own(grid, family(*backbones))))
     ]
-    note = "COOD accuracy in percent. Signed rows are paired differences from the dense encoder, and need both runs."
-    return _by_place(grid, ["Reader", "Model", "Tokens"], rows, WORLDS, note)
+    note = "COOD accuracy in percent. Signed rows are differences from the dense encoder, and need both runs."
+    return _by_place(grid, ["Reader", "Model", "Tokens"], rows, note)
 
 # %% ../../nbs/reporting/tables.ipynb #d855b6d3
 def backgrounds(grid: Grid) -> Table | None:
     """Table 7: COOD objects on unseen backgrounds."""
     shown = _with_own(grid, [compose(name, variant).name for name in BACKBONES for variant in (DENSE, SLOTS)])
     rows = _accuracy_rows(grid, grid.main_readers, shown, "cood-background")
-    return _by_place(grid, ["Reader", "Model"], rows, ["movic"], "Accuracy in percent.")
+    return _by_place(grid, ["Reader", "Model"], rows, "Accuracy in percent.")
 
 
 def slot_counts(grid: Grid) -> Table | None:
@@ -105,7 +91,7 @@ def slot_counts(grid: Grid) -> Table | None:
         labels = [Reader(reader).label, each.label, f"{count}{' (default)' * (count == grid.default_slots)}"]
         rows.append((labels, partial(_accuracy, grid, each.name, reader, "cood", slots=count)))
     note = "COOD accuracy in percent."
-    return _by_place(grid, ["Reader", "Model", "Slots"], rows, ["clevrtex"], note, only=set(varied["world"]))
+    return _by_place(grid, ["Reader", "Model", "Slots"], rows, note, only=set(varied["world"]))
 
 
 def reader_sizes(grid: Grid) -> Table | None:
@@ -114,7 +100,7 @@ def reader_sizes(grid: Grid) -> Table | None:
         return None
     readers = ordered(["tf5", *LARGER_READERS, *varied["reader"]], READERS)
     rows = _accuracy_rows(grid, readers, ["dinov2", "dinosaurv2", *varied["representation"]], "cood")
-    return _by_place(grid, ["Reader", "Model"], rows, ["clevrtex"], "COOD accuracy in percent.", set(varied["world"]))
+    return _by_place(grid, ["Reader", "Model"], rows, "COOD accuracy in percent.", set(varied["world"]))
 
 # %% ../../nbs/reporting/tables.ipynb #b6d928ab
 def attributes(grid: Grid, world: str) -> Table | None:

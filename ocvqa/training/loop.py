@@ -11,7 +11,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -56,9 +56,9 @@ class Optimization:
         return self.rate * min(1.0, (step + 1) / max(self.warmup, 1)) * decay[self.schedule]
 
 # %% ../../nbs/training/loop.ipynb #7834ee8a
-def blend(mean: list[Tensor], weights: list[Tensor], share: float, step: int) -> None:
+def blend(mean: Sequence[Tensor], weights: Sequence[Tensor], share: float, step: int) -> None:
     """Move `mean` towards the `weights` that `step`, counted from 1, has given."""
-    get_ema_multi_avg_fn(max(0.0, 1 - 1 / (share * step)))(mean, weights, step)
+    get_ema_multi_avg_fn(max(0.0, 1 - 1 / (share * step)))(list(mean), list(weights), step)
 
 # %% ../../nbs/training/loop.ipynb #c6ea4545
 @lru_cache(maxsize=4)
@@ -200,7 +200,7 @@ class Trainer:
     def save(self) -> None:
         """Store all that is needed to go on from this step."""
         self._check_loss()
-        state = {}
+        state: dict[str, Tensor] = {}
         for role, model in self._models().items():
             state |= {f"{role}/{name}": tensor for name, tensor in model.state_dict().items()}
         for number, moments in self._optimizer.state_dict()["state"].items():
