@@ -24,6 +24,7 @@ website:
       - guide/own-data.md
       - guide/reproducing.md
       - guide/results.md
+      - guide/statistics.md
       - guide/gallery.ipynb
       - guide/readings.md
       - guide/speed.md

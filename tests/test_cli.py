@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 from commands import ocvqa, ocvqa_json
+from scipy.stats import ttest_ind
 
 from ocvqa.core.files import DATA
 
@@ -28,6 +29,18 @@ def test_the_plan_of_the_paper(tmp_path):
     assert not (tmp_path / "home").exists()
 
 
+def test_seeds_that_share_nothing_are_not_paired(tmp_path):
+    """Made-up accuracies, whose differences are alike from seed to seed only by chance."""
+    values = {"Mine": [61.0, 65.0, 63.0], "dinov2": [62.0, 66.1, 63.9]}
+    lines = ["world,split,representation,reader,seed,train_images,step,flops,test_set,accuracy,n"]
+    lines += [f"w,easy,{name},tf2,{seed},8,1,1,cood,{values[name][seed]},9" for name in values for seed in range(3)]
+    (tmp_path / "mine.csv").write_text("\n".join(lines))
+    found = ocvqa_json("difference", tmp_path / "mine.csv", "mine", "DINOv2")["differences"][0]
+    welch = ttest_ind(*values.values(), equal_var=False).confidence_interval()
+    assert [found[key] for key in ("difference", "ci_low", "ci_high")] == pytest.approx([-1, *welch])
+    assert (found["measure"], found["ahead"], found["seeds"]) == ("cood", "undecided", 3)
+
+
 def test_generated_questions_are_answered(tmp_path):
     out = tmp_path / "new folder" / "questions.json"
     counts = ocvqa_json("questions", SCENES, "--out", out)
@@ -47,6 +60,7 @@ def test_generated_questions_are_answered(tmp_path):
         (["run", "quick", "--set", "representations=dinov3"], 2, "did you mean 'dinov2'?"),
         (["run", "paper", "--set", "data.train=1000000", "--set", "data.shard=1000000"], 1, "GB free"),
         (["report", "absent.csv"], 2, "absent.csv: no such file"),
+        (["difference", "published", "dinov2", "dinosaur2"], 2, "did you mean 'dinosaurv2'?"),
         (["answer", SCENES, SCENES], 2, "questions"),
         (["status"], 2, "no experiment has been run here"),
     ],
