@@ -16,7 +16,7 @@ MOST_GAIN = 2.0  # points
 
 def convergence(rows: pd.DataFrame) -> pd.DataFrame:
     """For each run of a results table: its `last` step, the step at its `half`, the `gain` between and `converged`."""
-    rows = rows.assign(last=rows.groupby(RUN)["step"].transform("max"))
+    rows = rows[[*RUN, "test_set", "step", "accuracy"]].assign(last=rows.groupby(RUN)["step"].transform("max"))
     runs = rows.groupby(RUN)[["last"]].max()
     early = rows[(rows["step"] <= rows["last"] / 2 + 1) & (rows["step"] < rows["last"])]
     runs["half"] = early.groupby(RUN)["step"].max()

@@ -12,7 +12,7 @@ from functools import partial
 from itertools import product
 
 from ..analysis.grid import CELL, Grid, id_cood_correlation
-from ..analysis.ranking import BUDGETS, Contest, contests, measures, mid_schedule, unfair
+from ..analysis.ranking import BUDGETS, contests, measures, mid_schedule, unfair
 from ..analysis.statistics import Delta, Estimate, Seeds, correlation, difference, mean
 from ..protocol.items import TableItem
 from ..protocol.names import NO_LOOKALIKE, TEST_SETS, WHOLE_OBJECT, WHOLE_OBJECT_KIND, Reader, ordered
