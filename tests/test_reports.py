@@ -174,8 +174,8 @@ def test_claims_find_what_was_simulated(results):
     judged = claims.judge(Grid(load_results(results))).query("world == 'clevrtex' and backbone == 'dinov2'")
     verdicts = judged.set_index("claim")["verdict"]
     assert "not run" not in set(verdicts)
-    assert set(verdicts[["4.1c", "4.1d", "4.2a"]]) == {"supported"}, "only these have several seeds"
-    assert set(verdicts[["4.2b", "4.2d", "4.2h"]]) == {"undecided"}
+    assert verdicts["4.2a"] == "supported", "all of its runs have three seeds"
+    assert set(verdicts[["4.1d", "4.2b", "4.2d", "4.2h"]]) == {"undecided"}, "some of theirs have one"
 
 
 def test_a_bare_csv_from_a_spreadsheet_shows_only_what_ran(results, tmp_path):

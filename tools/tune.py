@@ -2,7 +2,7 @@
 
     .venv/bin/python tools/tune.py quick training.optimizer.rate=0.003 budget.steps=2400
 
-Every recipe of a preset is chosen with this, for all representations at once. The readers are given no test set and are
+A preset's reader recipe is chosen with this, for all representations alike. The readers are given no test set and are
 not kept, so no choice can lean on an ID or COOD score. What they read is made in $OCVQA_HOME, as by `ocvqa run`.
 """
 
