@@ -19,6 +19,7 @@ website:
     collapse-level: 1
     contents:
       - index.md
+      - guide/probe.md
       - guide/tour.ipynb
       - guide/encoders.ipynb
       - guide/own-data.md

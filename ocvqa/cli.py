@@ -88,6 +88,32 @@ def _difference(args: Namespace) -> _Output:
     data = {"differences": json.loads(rows.to_json(orient="records")), "notes": rows.attrs["notes"]}
     return _Output(data, "\n\n".join([table, *rows.attrs["notes"]]))
 
+# %% ../nbs/cli.ipynb #b5dc8ce4
+def _probe(args: Namespace) -> _Output:
+    from ocvqa.experiments.experiment import parse_overrides
+    from ocvqa.experiments.probing import Probing
+
+    def named(text: str) -> tuple[str | None, str]:
+        name, equals, source = text.partition("=")
+        is_path = "/" in name or any(map(os.path.exists, (text, text.rpartition(":")[0], text.rpartition("+")[0])))
+        return (name, source) if equals and not is_path else (None, text)
+
+    probing = Probing([*map(named, args.encoders)], args.world, settings=parse_overrides(args.set))
+    found = probing.run(default_home(args.home), args.workers, args.device)
+    table = tabulate(found["scores"], "keys", floatfmt=["", "", "g", *[".1f"] * 4], disable_numparse=[0])
+    paths = [*(f"Card:   {path}" for path in found["cards"]), f"Report: {found['report']}"]
+    return _Output(found, "\n".join([table, "", *paths]))
+
+
+def _leaderboard(args: Namespace) -> _Output:
+    from ocvqa.explore.scoring import leaderboard
+
+    rows = leaderboard(*args.cards, home=args.home)
+    shown = rows[["rank", "representation", "seen", "unseen", "ci_low", "ci_high"]]
+    table = tabulate(shown, "keys", showindex=False, floatfmt=".1f", disable_numparse=[0, 1])
+    data = {"rows": json.loads(rows.to_json(orient="records")), **rows.attrs}
+    return _Output(data, "\n\n".join([table, *rows.attrs["notes"], f"Report: {rows.attrs['report']}"]))
+
 # %% ../nbs/cli.ipynb #08e09ed2
 def _splits(args: Namespace) -> _Output:
     from ocvqa.worlds.splits import make_splits
@@ -197,13 +223,23 @@ def _parser() -> ArgumentParser:
 
     many: dict[str, Any] = {"action": "append", "default": []}
     seed: dict[str, Any] = {"type": _at_least(0), "default": 0, "metavar": "N"}
+    probe = command(_probe, "score encoders with the object probe, in minutes")
+    probe(
+        "encoders", nargs="+", metavar="ENCODER", help="a builtin name, a hub model or file.py:name; NAME=... names it"
+    )
+    probe("--world", metavar="W", help="clevrtex, superclevr or movic (default: all three)", **many)
+    probe("--set", metavar="KEY=VALUE", help="change a setting, as in encoder.size=128", **many)
+    command(_leaderboard, "rank score cards among the shipped ones")("cards", nargs="*", metavar="CARD")
     run = command(_run, "make what is missing, then the report")
-    for option in (run, command(_plan, "show what would run and what it costs")):
+    plan = command(_plan, "show what would run and what it costs")
+    for option in (run, plan):
         option("experiment", metavar="EXPERIMENT", help="a preset, such as smoke, quick or paper, or a TOML file")
         option("--set", metavar="KEY=VALUE", help="change a setting, as in data.train=500", **many)
         option("--only", metavar="NAME", help="one study, table or figure, as in table-7", **many)
+    for option in (probe, run, plan):
         option("--workers", metavar="N", type=_at_least(1), help="jobs at a time (default: as many as fit the cores)")
-    run("--device", choices=["auto", "cpu", "cuda"], default="auto")
+    for option in (probe, run):
+        option("--device", choices=["auto", "cpu", "cuda"], default="auto")
     option = command(_report, "draw the tables and figures of existing results")
     option(
         "results", nargs="+", metavar="RESULTS", help="an experiment, a results.csv or 'published'; several are merged"

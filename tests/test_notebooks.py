@@ -14,7 +14,7 @@ from IPython import InteractiveShell
 
 NBS = Path(__file__).parents[1] / "nbs"
 TUTORIALS = [NBS / "guide/tour.ipynb", NBS / "guide/encoders.ipynb"]
-SMALL = {"train_scenes": 4, "test_scenes": 2, "side": 56}  # for the gallery, the one other notebook with parameters
+SMALL = {"side": 56}  # for the gallery, the one other notebook with parameters
 NOTEBOOKS = sorted({*NBS.glob("*.ipynb"), *NBS.glob("[a-z]*/**/*.ipynb")} - {*TUTORIALS, *NBS.glob("reports/*")})
 assert NOTEBOOKS and TUTORIALS
 

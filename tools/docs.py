@@ -13,6 +13,9 @@ from check_links import check_links
 from nbdev import processors
 from nbdev.serve import proc_nbs
 
+from ocvqa.analysis.probe.leaderboard import board_of
+from ocvqa.reporting.probe.pages import write_leaderboard
+
 ROOT = Path(__file__).resolve().parents[1]
 SITE = ROOT / "_docs"
 QUARTO = "1.9.38"
@@ -63,6 +66,7 @@ def main() -> None:
     for results in sorted((ROOT / "data/results").iterdir()):
         report = [Path(sys.executable).with_name("ocvqa"), "report", results, "--out", SITE / "results" / results.name]
         subprocess.run(report, check=True, stdout=subprocess.DEVNULL)
+    write_leaderboard(SITE / "leaderboard", board_of())
     check_links(SITE)
     print(f"Open {SITE / 'index.html'}")
 

@@ -4,11 +4,12 @@
 
 # %% auto #0
 __all__ = ['WORLDS', 'SPLITS', 'TEST_SETS', 'WHOLE_OBJECT', 'NO_LOOKALIKE', 'WHOLE_OBJECT_KIND', 'MAIN_READERS', 'LARGER_READERS',
-           'READERS', 'PaperWorld', 'TestSet', 'Reader', 'ordered', 'canonical']
+           'READERS', 'PaperWorld', 'TestSet', 'Reader', 'ordered', 'canonical', 'default_name']
 
 # %% ../../nbs/protocol/names.ipynb #0084c0e4
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from .representations import representation
@@ -78,3 +79,9 @@ def canonical(column: str, name: str) -> str:
         return representation(name).name
     known = {"world": WORLDS, "split": (*SPLITS, "given"), "reader": READERS, "test_set": TEST_SETS}
     return name.lower() if column == "by" or name.lower() in known.get(column, ()) else name
+
+# %% ../../nbs/protocol/names.ipynb #cd983de3
+def default_name(encoder: object) -> str:
+    if isinstance(encoder, str | Path):
+        return Path(str(encoder).rpartition(":")[2]).name
+    return getattr(encoder, "__name__", type(encoder).__name__).strip("<>")

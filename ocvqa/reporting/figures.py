@@ -193,7 +193,7 @@ def against_sample_size(
     """Figures 4, 5, 16 and 17: COOD accuracy by number of training images, with 95% bands and dashes by split."""
     rows = _shown(grid, grid.final[grid.final["test_set"] == "cood"], world, backbones)
     rows = rows[rows["slots"].isin([0, grid.default_slots]) & (rows["split"].isin(splits) | (not splits))]
-    reduced = rows["train_images"] < rows["world"].map(grid.full_size)
+    reduced = rows["train_images"] < rows["world"].map(grid.full_size).astype(float)
     baseline = rows["representation"] == QUESTION_ONLY.name
     varied = reduced.groupby([rows[column] for column in CELL]).transform("any") & ~baseline
     if not varied.any():

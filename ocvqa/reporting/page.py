@@ -117,6 +117,7 @@ def what_was_run(grid: Grid) -> Html:
     spent = f"{significant(seconds / 60)} minutes" if seconds < 7200 else f"{seconds / 3600:.1f} hours"
     facts = {
         "Worlds": "; ".join(worlds),
+        "Frozen images": ", ".join(experiment.get("frozen", ())),
         "Models": ", ".join(each.label for each in grid.representations),
         "Readers": "; ".join(Reader(name).label for name in grid.readers),
         "Runs": f"{len(runs)}, with {runs['seed'].nunique()} seed(s)",

@@ -18,6 +18,7 @@ from ...datasets.question_audit import AUDIT_COLUMNS, audit_questions
 from ...datasets.scene_audit import audit_scenes, check_leaks, contact_sheet
 from ...engine.jobs import Job, Stage, Work
 from ..experiment import Experiment
+from .frozen import frozen_for, stand_in
 from .images import image_count, import_jobs, render_jobs
 from .questions import questions_job
 from ...protocol.names import canonical
@@ -66,6 +67,7 @@ class Dataset:
     image_stems: tuple[str, ...] = ()  # of imported images, which may repeat; rendered ones never do
     draw: str = ""  # names the held-out set, scenes and questions, which a world's splits share
     seed: int | None = None  # of the only runs that read it, if each seed draws its own
+    frozen: str = ""  # the shipped set that its images come from, if they do
 
     @property
     def label(self) -> str:
@@ -107,7 +109,22 @@ def _rendered(experiment: Experiment, world: World, seed: int | None) -> Iterato
         about = world.name, world.title, split, world.vocabulary, world.max_objects
         yield Dataset(*about, splits, images, questions, draw=f"draw-{data.seed}", seed=seed)
 
-# %% ../../../nbs/experiments/stages/data.ipynb #fb6487b2
+# %% ../../../nbs/experiments/stages/data.ipynb #9716f8c3
+def _drawn(experiment: Experiment, world: World, seed: int | None) -> Iterator[Dataset]:
+    datasets = list(_rendered(experiment, world, seed))
+    renders = [job for dataset in datasets for jobs in dataset.images.values() for job in jobs]
+    frozen = frozen_for(renders) if experiment.data.frozen else None
+    for dataset in datasets:
+        if frozen:
+            images = {name: [stand_in(frozen, job) or job for job in jobs] for name, jobs in dataset.images.items()}
+            questions = {
+                name: stand_in(frozen, job) or replace(job, arguments=job.arguments | {"images": images[name]})
+                for name, job in dataset.questions.items()
+            }
+            dataset = replace(dataset, images=images, questions=questions, frozen=frozen.name)
+        yield dataset
+
+# %% ../../../nbs/experiments/stages/data.ipynb #2ddce503
 def _imported(experiment: Experiment, path: Path) -> Dataset:
     folder, world = open_folder(path), canonical("world", path.name)
     images = {name: list(import_jobs(experiment, f"{world} {name}", part)) for name, part in folder.entries.items()}
@@ -131,7 +148,7 @@ def datasets_of(experiment: Experiment) -> list[Dataset]:
         if name.lower() not in offered:
             raise InputError(f"{experiment.name}: splits: {unknown('split', name, offered)}")
     seeds = experiment.all_seeds if experiment.data.redraw else [None]
-    datasets = [dataset for world in worlds for seed in seeds for dataset in _rendered(experiment, world, seed)]
+    datasets = [dataset for world in worlds for seed in seeds for dataset in _drawn(experiment, world, seed)]
     for world in worlds:
         if world.name not in (dataset.world for dataset in datasets):
             raise InputError(f"{experiment.name}: splits: {world.name} has only {', '.join(world.splits.fractions)}")

@@ -110,6 +110,7 @@ def _about(runs: Sequence[Run]) -> dict[str, Any]:
         "seeds": sorted({run.seed for run in runs}),
         "default_slots": experiment.slots.slots,
         "config": describe(experiment),
+        "frozen": sorted({run.dataset.frozen for run in runs} - {""}),
         "deviations": deviations(experiment, slot_encoders),
         "slot_recipes": recipes,
         "worlds": plain(_worlds(run.dataset for run in runs)),

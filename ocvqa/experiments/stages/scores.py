@@ -23,12 +23,12 @@ from .images import image_count
 from .readers import control_job, reader_job, reader_plan
 from .tokens import dense_job, slot_model_job, token_jobs
 from ..studies import Run
-from ...features.probe import probe_attributes
 from ...features.tokens import TokenStore
 from ...protocol.backbones import DINOV2
 from ...questions.marks import mark_questions
 from ...questions.question_sets import load_questions
 from ...training.masks import score_masks, segmentation
+from ...training.probe.objects import probe_attributes
 from ...worlds.images import ImageSet
 from ...worlds.splits import free_of, lookalikes
 from ...worlds.vocabulary import Combination, Vocabulary
@@ -157,18 +157,22 @@ _PROBE_IMAGES = 1000
 
 
 def _probe(out: Path, vocabulary: Vocabulary, images: list[list[Path]], tokens: list[list[Path]]) -> None:
-    (train, test), (train_tokens, test_tokens) = map(ImageSet, images), map(TokenStore, tokens)
-    write_json(out / "probe.json", probe_attributes(vocabulary, train, train_tokens, test, test_tokens))
+    attributes = {attribute.name: attribute.names for attribute in vocabulary.attributes}
+    write_json(out / "probe.json", probe_attributes(attributes, [*map(ImageSet, images)], [*map(TokenStore, tokens)]))
 
 
-PROBE = Stage("probe", _probe, lambda images, **_: {"masks_scored": sum(map(image_count, images)), "bytes": 5e3})
+def _probe_cost(images: list[list[Job]], **_: object) -> Work:
+    return {"masks_scored": 2 * sum(map(image_count, images)), "bytes": 5e3}
+
+
+PROBE = Stage("probe", _probe, _probe_cost, revision=2)
 
 
 def probe_job(runs: Sequence[Run]) -> Job | None:
     """The probe of the dataset that `runs` share."""
     dataset, enough = runs[0].dataset, -(-_PROBE_IMAGES // runs[0].experiment.data.shard)
     encoder = next((run.encoder for run in runs if run.representation.backbone == DINOV2.name), None)
-    if not encoder or not dataset.has_masks:
+    if not encoder:
         return None
     images = [dataset.images[name][:enough] for name in ("train", "id")]
     tokens = [[dense_job(encoder, shard) for shard in shards] for shards in images]

@@ -1,0 +1,77 @@
+"""What a pull request of a score card must pass, and the probe as a user runs it."""
+
+import re
+from pathlib import Path
+
+import pytest
+from commands import ROOT, ocvqa, ocvqa_json, records
+
+from ocvqa.analysis.probe.cards import read_card
+from ocvqa.analysis.probe.leaderboard import board_of
+from ocvqa.protocol.benchmark import BENCHMARK, POOLS
+
+CARDS = sorted((ROOT / "data/leaderboard").iterdir())
+assert CARDS
+
+
+@pytest.mark.parametrize("path", CARDS, ids=lambda path: path.name)
+def test_a_shipped_card(path):
+    card = read_card(path)  # which checks each score against its tally
+    assert path.name == f"{card.representation}.json", "name the file after its representation"
+    assert (card.benchmark, card.settings) == (BENCHMARK, {}), "probe with today's release and no --set of the probe's"
+    assert card.worlds == list(POOLS), "probe all worlds"
+    assert not Path(card.encoder.source).is_absolute() and path.stat().st_size < 50_000
+
+
+def test_the_shipped_cards_pair_and_no_encoder_is_there_twice():
+    cards = board_of().cards
+    assert len({repr(card.encoder) for card in cards}) == len(cards) == len(CARDS)
+
+
+def test_the_readmes_rows_are_those_of_their_cards():
+    rows = {row["representation"]: row for row in board_of().rows}
+    listed = re.findall(
+        r"^\| `([^`]+)` \|[^|]*\| ([\d.]+) ± [\d.]+ \| ([\d.]+) \|", (ROOT / "README.md").read_text(), re.M
+    )
+    assert len(listed) >= 5
+    for name, unseen, seen in listed:
+        assert (float(unseen), float(seen)) == pytest.approx((rows[name]["unseen"], rows[name]["seen"]), abs=0.06)
+
+
+ENCODER = """
+import torch
+
+def colours(images):
+    return {}torch.nn.functional.avg_pool2d(images, 32)
+"""
+
+
+def test_from_an_encoder_to_the_leaderboard(tmp_path):
+    (code := tmp_path / "mine.py").write_text(ENCODER.format(""))
+    home, name = tmp_path / "mes essais", "<b>α & β"
+    command = ["probe", f"{name}={code}:colours", "oracle", "--world", "CLEVRTex", "--home", home]
+    found = ocvqa_json(*command)
+    assert [(row["representation"], row["share"]) for row in found["scores"]] == [
+        (each, share) for each in (name, "oracle") for share in (0.8, 0.4, 0.2)
+    ]
+    assert all(row["ci_low"] <= row["unseen"] <= row["ci_high"] for row in found["scores"])
+    assert str(tmp_path) not in Path(found["cards"][0]).read_text()
+    page = Path(found["report"]).read_text()
+    assert name not in page and "&lt;b&gt;α &amp; β" in page and "Where the pointer looked" in page
+
+    # Today's code on this machine gives the shipped oracle's scores, so the benchmark has not moved.
+    ours, shipped = (read_card(path) for path in (found["cards"][1], ROOT / "data/leaderboard/oracle.json"))
+    assert ours.unseen(["clevrtex"]).value == pytest.approx(shipped.unseen(["clevrtex"]).value, abs=0.5)
+
+    rows = ocvqa_json("leaderboard", found["cards"][0], "--home", home)["rows"]
+    assert len(rows) == len(CARDS) + 1 and name in [row["representation"] for row in rows]
+    assert [row["unseen"] for row in rows] == sorted((row["unseen"] for row in rows), reverse=True)
+
+    made = records(home)
+    assert ocvqa_json(*command) == found and records(home) == made
+    assert ocvqa_json("clean", "--home", home)["unused"] == []
+
+    code.write_text(ENCODER.format("0 * "))
+    blind = ocvqa_json("probe", f"{code}:colours", "--world", "clevrtex", "--set", "draws=4", "--home", home)
+    assert max(row["seen"] for row in blind["scores"]) < 2 < found["scores"][0]["seen"]
+    assert "different benchmark versions" in ocvqa("leaderboard", *blind["cards"], *found["cards"], code=2).stderr

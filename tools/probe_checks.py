@@ -1,0 +1,60 @@
+"""How far the object probe's scores move with the pointer's steps, its seed, and PNG in place of WebP."""
+
+import argparse
+from dataclasses import replace
+
+import pandas as pd
+
+from ocvqa.analysis.probe.cards import Cell
+from ocvqa.core.files import read_json
+from ocvqa.engine.hardware import this_machine
+from ocvqa.engine.jobs import Job, walk
+from ocvqa.engine.scheduler import build
+from ocvqa.engine.store import default_home
+from ocvqa.experiments.freezing import recipe
+from ocvqa.experiments.pipeline import get_ready
+from ocvqa.experiments.probing import Probing
+from ocvqa.protocol.benchmark import POOLS
+
+CHANGES = {"steps": {"steps": 1600}, "seed": {"seed": 1}}  # of the pointer alone: the tokens stay
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("encoders", nargs="+")
+    parser.add_argument("--world", action="append", default=[])
+    parser.add_argument("--check", action="append", choices=[*CHANGES, "png"], help="png renders the pools again")
+    parser.add_argument("--home")
+    args = parser.parse_args()
+    probing, home = Probing([(None, each) for each in args.encoders], args.world), default_home(args.home)
+    pairs: dict[tuple[str, str], list[tuple[Job, Job]]] = {}
+    for check in args.check or CHANGES:
+        for entrant in probing.entrants:
+            for world, usual in zip(probing.worlds, probing.jobs[entrant.name], strict=True):
+                if check == "png":
+                    other = probing.job(entrant, world, list(recipe(POOLS[world])[1].values()))
+                else:
+                    config = replace(probing.config, **CHANGES[check])
+                    other = replace(usual, arguments=usual.arguments | {"config": config})
+                pairs.setdefault((check, entrant.name), []).append((usual, other))
+    jobs = [job for each in pairs.values() for pair in each for job in pair]
+    get_ready(walk(jobs), home)
+    build(jobs, home, this_machine())
+
+    def cells(job: Job) -> list[Cell]:
+        return [Cell(**cell) for cell in read_json(job.at(home).path / "scores.json")["cells"]]
+
+    rows = [
+        {"check": check, "representation": name, "world": a.world, "share": a.share, "unseen": a.unseen}
+        | {"margin": (a.ci_high - a.ci_low) / 2, "moved": b.unseen - a.unseen, "seen moved": b.seen - a.seen}
+        for (check, name), each in pairs.items()
+        for usual, other in each
+        for a, b in zip(cells(usual), cells(other), strict=True)
+    ]
+    table = pd.DataFrame(rows).assign(beyond=lambda each: each["moved"].abs() > each["margin"])
+    print(table.round(2).to_string(index=False))
+    print(f"{table['beyond'].sum()} of {len(table)} unseen scores moved by more than their margin.")
+
+
+if __name__ == "__main__":
+    main()
