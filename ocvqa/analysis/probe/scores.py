@@ -59,7 +59,7 @@ def combine(terms: Iterable[Term]) -> Estimate:
         shifts[world, share] = shifts[world, share] + weight * by_draw
     parts = [(float(each @ each), len(each) - 1) for each in shifts.values()]
     if (variance := sum(part for part, _ in parts)) < 1e-12:
-        return Estimate(value, value, value)
+        return Estimate(value := round(value, 9), value, value)  # so that equal cards differ by exactly 0
     margin = float(stdtrit(variance**2 / sum(part**2 / n for part, n in parts), 0.975)) * math.sqrt(variance)
     return Estimate(value, value - margin, value + margin)
 
