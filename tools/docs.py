@@ -73,3 +73,5 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    sys.stdout.flush()
+    os._exit(0)  # Blender, which the notebooks' exports import, can crash while the interpreter shuts down
