@@ -26,7 +26,7 @@ extends = "quick"
 only = ["main"]
 representations = ["oracle", "patches", "patches+slots"]
 encoders.patches = {{ source = "encoder.py:patches", size = 32 }}
-data = {{ train = {train}, val = {val}, test = {test} }}
+data = {{ train = {train}, val = {val}, test = {test}, frozen = false }}
 render = {{ size = 64, samples = 1, denoise = false }}
 slot_training.steps = 150
 budget = {{ steps = 60, every = 60, first = 60 }}
