@@ -13,14 +13,15 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, StringConstraints
+from pydantic import AfterValidator, Field, StringConstraints
 
 from .scores import Tally, Term, accuracy
 from ..statistics import Estimate
-from ...core.errors import InputError
+from ...core.errors import InputError, unknown
 from ...core.files import check_version, read_json, write_atomically
 from ...core.settings import Count, NonNegative, Whole, parse, plain, settings
-from ...protocol.benchmark import Share
+from ...protocol.benchmark import POOLS, Share
+from ...worlds.vocabulary import fold
 
 # %% ../../../nbs/analysis/probe/cards.ipynb #e3935a07
 Percent = Annotated[float, Field(ge=0, le=100)]
@@ -41,7 +42,7 @@ class Accuracies:
 class Cell(Accuracies):
     """One world at one share. An object is right if all of its attributes are."""
 
-    world: Text
+    world: Annotated[str, AfterValidator(fold)]
     share: Share
     labelled: Count  # objects that the heads were fitted to
     attributes: dict[str, Accuracies]
@@ -50,6 +51,8 @@ class Cell(Accuracies):
     without_draw: Annotated[tuple[Percent, ...], Field(min_length=3)]
 
     def __post_init__(self) -> None:
+        if self.world not in POOLS:
+            raise ValueError(unknown("world", self.world, POOLS))
         if len(self.right) != len(self.objects) or np.count_nonzero(self.objects) < 2:
             raise ValueError("right and objects need one number each for every test image")
         if np.greater(self.right, self.objects).any():

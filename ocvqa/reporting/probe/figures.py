@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from ...analysis.probe.cards import Card
 from ...analysis.probe.leaderboard import Board
@@ -81,6 +82,7 @@ def score_against_cost(board: Board) -> Figure:
         axes.xaxis.set_major_formatter("{x:,g}")
         axes.xaxis.set_minor_formatter("")
         axes.grid(axis="y")
+    panels[0].xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     panels[0].set(ylabel="Unseen objects wholly right (%)", ylim=(-2, 102))
     names = (shortened(card.representation) for card in board.cards)
     add_legend(figure, [(name, look | {"linestyle": ""}) for name, look in zip(names, looks, strict=True)])
