@@ -6,6 +6,7 @@
 __all__ = ['Board', 'shipped_cards', 'board_of']
 
 # %% ../../../nbs/analysis/probe/leaderboard.ipynb #d24610cc
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,7 +19,6 @@ from ..statistics import Delta
 from ...core.errors import InputError
 from ...core.files import DATA
 from ...core.settings import plain
-from ...engine.jobs import digest
 from ...protocol.names import WORLDS, ordered
 
 # %% ../../../nbs/analysis/probe/leaderboard.ipynb #102d1046
@@ -79,7 +79,7 @@ def _check_pairing(cards: dict[Path, Card]) -> None:
 
 
 def _key(card: Card) -> str:
-    return digest([card.representation, plain(card.encoder)])
+    return json.dumps([card.representation, plain(card.encoder)], sort_keys=True)
 
 
 def _named(cards: Sequence[Card]) -> dict[str, Card]:
