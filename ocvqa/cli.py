@@ -16,6 +16,7 @@ import sys
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ from typing import Any, NamedTuple
 from tabulate import tabulate
 
 from .core.errors import InputError, OcvqaError
+from .core.files import size_text
 from .engine.store import default_home
 
 # %% ../nbs/cli.ipynb #bf2dff7e
@@ -37,7 +39,7 @@ def _pipeline(args: Namespace) -> Any:
     from ocvqa.experiments.pipeline import Pipeline
 
     overrides = parse_overrides(args.set) | ({"only": ",".join(args.only)} if args.only else {})
-    return Pipeline(load_experiment(args.experiment, overrides))
+    return Pipeline(load_experiment(args.experiment, overrides), default_home(args.home))
 
 
 def _run(args: Namespace) -> _Output:
@@ -62,7 +64,10 @@ def _plan(args: Namespace) -> _Output:
         steps[run["study"]] += run["steps"]
     table = tabulate([[name, n, steps[name]] for name, n in counts.items()], ["study", "runs", "steps"], intfmt=",")
     time = f"{plan['hours']:,.1f} hours" if plan["hours"] >= 2 else f"{60 * plan['hours']:.0f} minutes"
-    left = f"Left to do: {plan['jobs']:,} jobs, {plan['images']:,} images to render, {plan['disk_gb']:,.1f} GB of disk"
+    left = (
+        f"Left to do: {plan['jobs']:,} jobs, {plan['images']:,} images to render, "
+        f"{size_text(plan['disk_gb'] * 1e9)} of disk"
+    )
     return _Output(plan, f"{table}\n\n{left}, about {time} on this machine's CPUs.")
 
 
@@ -98,29 +103,84 @@ def _probe(args: Namespace) -> _Output:
         is_path = "/" in name or any(map(os.path.exists, (text, text.rpartition(":")[0], text.rpartition("+")[0])))
         return (name, source) if equals and not is_path else (None, text)
 
-    probing = Probing([*map(named, args.encoders)], args.world, settings=parse_overrides(args.set))
+    probing = Probing(
+        [*map(named, args.encoders)], args.world, settings=parse_overrides(args.set), home=default_home(args.home)
+    )
     found = probing.run(default_home(args.home), args.workers, args.device)
     table = tabulate(found["scores"], "keys", floatfmt=["", "", "g", *[".1f"] * 4], disable_numparse=[0])
     paths = [*(f"Card:   {path}" for path in found["cards"]), f"Report: {found['report']}"]
+    paths += [f"Curve:  {found['curve']}"] if "curve" in found else []
     return _Output(found, "\n".join([table, "", *paths]))
 
 
 def _leaderboard(args: Namespace) -> _Output:
     from ocvqa.explore.scoring import leaderboard
 
-    rows = leaderboard(*args.cards, home=args.home)
-    shown = rows[["rank", "representation", "seen", "unseen", "ci_low", "ci_high"]]
+    rows = leaderboard(*args.cards, against=args.against, home=args.home)
+    shown = rows[["rank", "representation", "seen", "unseen", "ci_low", "ci_high", *rows.filter(like="difference")]]
     table = tabulate(shown, "keys", showindex=False, floatfmt=".1f", disable_numparse=[0, 1])
     data = {"rows": json.loads(rows.to_json(orient="records")), **rows.attrs}
     return _Output(data, "\n\n".join([table, *rows.attrs["notes"], f"Report: {rows.attrs['report']}"]))
 
 # %% ../nbs/cli.ipynb #08e09ed2
+def _chosen(args: Namespace) -> tuple[Any, Any]:
+    from ocvqa.experiments.experiment import load_experiment, parse_overrides
+    from ocvqa.experiments.exporting import Choice
+
+    return load_experiment(args.experiment, parse_overrides(args.set)), Choice(args.world, args.split, args.seed)
+
+
+def _export(args: Namespace) -> _Output:
+    from ocvqa.experiments.exporting import export_dataset
+
+    experiment, choice = _chosen(args)
+    sets = export_dataset(
+        choice.one(experiment), out := args.out.absolute(), default_home(args.home), args.workers, args.device
+    )
+    table = tabulate([{"set": name, **counts} for name, counts in sets.items()], "keys", intfmt=",")
+    return _Output({"folder": out, "sets": sets}, f"{table}\n\nFolder: {out}")
+
+
+def _images(args: Namespace) -> _Output:
+    from ocvqa.experiments.experiment import parse_overrides
+    from ocvqa.experiments.exporting import export_images
+    from ocvqa.experiments.pools import pools_of
+
+    if args.experiment.lower() == "probe":
+        pools = pools_of([args.world] if args.world else [], parse_overrides(args.set).get("dataset", {}))
+        shards = [shard for pool in pools for shard in pool.images]
+    else:
+        experiment, choice = _chosen(args)
+        shards = [shard for dataset in choice.among(experiment) for jobs in dataset.images.values() for shard in jobs]
+    count = export_images(
+        "images", shards, out := args.out.absolute(), default_home(args.home), args.workers, args.device
+    )
+    text = (
+        f"Wrote {count:,} images to {out}\nThere, in any Python with NumPy and Pillow: "
+        "python encode.py FILE.py:NAME tokens.npz"
+    )
+    return _Output({"folder": out, "images": count, "script": out / "encode.py"}, text)
+
+
+def _score(args: Namespace) -> _Output:
+    from ocvqa.experiments.experiment import parse_overrides
+    from ocvqa.explore.own_model import named_predictions, score_predictions
+
+    asked = named_predictions(args.predictions, args.name) | {"choice": (args.world, args.split, args.seed)}
+    where = {"home": default_home(args.home), "workers": args.workers, "device": args.device}
+    found = score_predictions(args.experiment, parse_overrides(args.set), **asked, **where)
+    paths = f"Results: {found['results']}\nReport:  {found['report']}"
+    return _Output(found, "\n\n".join([tabulate(found["scores"], "keys", floatfmt=".1f"), *found["notes"], paths]))
+
+
 def _splits(args: Namespace) -> _Output:
     from ocvqa.worlds.splits import make_splits
     from ocvqa.worlds.world import load_world
 
     world = load_world(args.world)
-    splits = make_splits(world.vocabulary, world.splits, args.seed)
+    splits = make_splits(
+        world.vocabulary, replace(world.splits, hold_out=tuple(args.hold_out) or world.splits.hold_out), args.seed
+    )
     attributes = {attribute.name: attribute.names for attribute in world.vocabulary.attributes}
     lists = [f"{name} ({len(split)}): {', '.join(map(' '.join, split))}" for name, split in splits.items()]
     return _Output({"attributes": attributes, **splits}, "\n\n".join(lists))
@@ -184,8 +244,8 @@ def _clean(args: Namespace) -> _Output:
 
     home = default_home(args.home)
     sizes = unused(home)
-    listing = "".join(f"{size / 1e6:10,.1f} MB  {artifact.path}\n" for artifact, size in sizes.items())
-    total = f"{len(sizes)} artifacts ({sum(sizes.values()) / 1e9:,.2f} GB)"
+    listing = "".join(f"{size_text(size):>10}  {artifact.path}\n" for artifact, size in sizes.items())
+    total = f"{len(sizes)} artifacts ({size_text(sum(sizes.values()))})"
     print(listing, end="", file=sys.stderr)
     asks = bool(sizes) and not args.yes and not args.json and sys.stdin.isatty()
     agreed = args.yes or (asks and input(f"Remove {total}? [y/N] ").strip().lower() in ("y", "yes"))
@@ -227,18 +287,36 @@ def _parser() -> ArgumentParser:
     probe(
         "encoders", nargs="+", metavar="ENCODER", help="a builtin name, a hub model or file.py:name; NAME=... names it"
     )
-    probe("--world", metavar="W", help="clevrtex, superclevr or movic (default: all three)", **many)
+    probe(
+        "--world", metavar="W", help="clevrtex, superclevr or movic (default: all three), or a dataset's folder", **many
+    )
     probe("--set", metavar="KEY=VALUE", help="change a setting, as in encoder.size=128", **many)
-    command(_leaderboard, "rank score cards among the shipped ones")("cards", nargs="*", metavar="CARD")
+    option = command(_leaderboard, "rank score cards among the shipped ones")
+    option("cards", nargs="*", metavar="CARD")
+    option("--against", metavar="NAME", help="add each row's paired difference from this representation")
     run = command(_run, "make what is missing, then the report")
     plan = command(_plan, "show what would run and what it costs")
-    for option in (run, plan):
+    export = command(_export, "write a dataset's images, masks, scenes and questions, for your own training")
+    score = command(_score, "score any model's answers to exported questions")
+    images = command(
+        _images, "write an experiment's images, or those of 'probe', with a script that encodes them elsewhere"
+    )
+    for option in (run, plan, export, score, images):
         option("experiment", metavar="EXPERIMENT", help="a preset, such as smoke, quick or paper, or a TOML file")
         option("--set", metavar="KEY=VALUE", help="change a setting, as in data.train=500", **many)
+    score("predictions", metavar="PREDICTIONS", help="CSV, JSON Lines or Parquet, with question_id and answer")
+    score("--name", metavar="N", help="the model's name in tables (default: the file's)")
+    for option in (export, images):
+        option("--out", metavar="D", type=Path, required=True, help="a new or empty folder")
+    for option in (export, score, images):
+        option("--world", metavar="W", help="if the experiment has several")
+        option("--split", metavar="S", help="likewise")
+        option("--seed", metavar="N", type=_at_least(0), help="where each seed draws its own data")
+    for option in (run, plan):
         option("--only", metavar="NAME", help="one study, table or figure, as in table-7", **many)
-    for option in (probe, run, plan):
+    for option in (probe, run, plan, export, score, images):
         option("--workers", metavar="N", type=_at_least(1), help="jobs at a time (default: as many as fit the cores)")
-    for option in (probe, run):
+    for option in (probe, run, export, score, images):
         option("--device", choices=["auto", "cpu", "cuda"], default="auto")
     option = command(_report, "draw the tables and figures of existing results")
     option(
@@ -252,6 +330,7 @@ def _parser() -> ArgumentParser:
     option("second", metavar="SECOND", help="the one to subtract from it")
     option = command(_splits, "list the combinations of each split")
     option("world", metavar="WORLD", help="clevrtex, superclevr, movic or a TOML file")
+    option("--hold-out", metavar="RULE", help="hold these out, as in 'every red cube'", **many)
     option("--seed", **seed)
     option = command(_questions, "generate questions with programs for CLEVR-format scenes")
     option("scenes", metavar="SCENES", type=Path)

@@ -40,7 +40,10 @@ for name, height, scale in [("body", 0, (10, 10, 8)), ("upper_lid", 10, (10, 10,
     bpy.context.object.name = name
     bpy.context.object.data.materials.append(material)
 bpy.ops.export_scene.gltf(filepath="box.glb")
+bpy.ops.export_scene.gltf(filepath="box.gltf", export_format="GLTF_SEPARATE")
 bpy.ops.wm.obj_export(filepath="box.obj", path_mode="STRIP")
+os.makedirs("scan/meshes")
+bpy.ops.wm.obj_export(filepath="scan/meshes/model.obj", path_mode="STRIP", up_axis="Z", forward_axis="Y")
 # In the .blend file, the lid is a vertex group of the one object.
 bpy.context.object.vertex_groups.new(name="upper_lid").add(range(8), 1, "ADD")
 bpy.ops.object.select_all(action="SELECT")
@@ -48,6 +51,14 @@ bpy.ops.object.join()
 bpy.context.object.name = "box"
 picture.image.filepath = "//red.png"
 bpy.ops.wm.save_as_mainfile(filepath=os.path.abspath("box.blend"), relative_remap=False)
+bpy.ops.wm.read_factory_settings(use_empty=True)
+bpy.ops.import_scene.gltf(filepath="box.glb")
+pieces = list(bpy.data.objects)
+bpy.ops.object.armature_add(radius=30)
+for piece in pieces:
+    piece.parent = piece.modifiers.new("skin", "ARMATURE").object = bpy.context.object
+    piece.vertex_groups.new(name="Bone").add(range(len(piece.data.vertices)), 1, "REPLACE")
+bpy.ops.export_scene.gltf(filepath="rigged.glb")
 os._exit(0)
 """
 
@@ -62,6 +73,10 @@ blue = { texture = "blue.png", bump_map = "red.png", roughness_map = "red.png" }
 glb = { mesh = "box.glb" }
 obj = { mesh = "box.obj" }
 blend = { mesh = "box.blend" }
+gltf = { mesh = "box.gltf" }
+rigged = { mesh = "rigged.glb" }
+scanned = { mesh = "scan/meshes/model.obj" }
+doubled = { mesh = "doubled.obj" }
 
 [parts]
 lid = {}
@@ -80,6 +95,11 @@ def made_assets(tmp_path_factory):
     sky[8:] = (0.05, 0.5, 0.05)
     OpenEXR.File({}, {"RGB": sky}).write(str(folder / "lawn.exr"))
     subprocess.run([sys.executable, "-c", MAKE_MODELS], cwd=folder, check=True, capture_output=True)
+    (folder / "scan/materials/textures").mkdir(parents=True)
+    shutil.copy(folder / "red.png", folder / "scan/materials/textures")
+    lines = (folder / "box.obj").read_text().splitlines()
+    backs = ("f " + " ".join(line.split()[:0:-1]) if line.startswith("f ") else "" for line in lines)
+    (folder / "doubled.obj").write_text("\n".join(f"{back}\n{line}" for back, line in zip(backs, lines, strict=True)))
     (folder / "boxes.toml").write_text(ASSET_WORLD)
     return folder
 
@@ -111,7 +131,7 @@ def strongest_channel(frame, where):
 
 def test_model_files_keep_or_change_their_surfaces_and_have_parts(assets):
     world = load_world(assets / "boxes.toml")
-    blue = world.look({"finish": "blue"})
+    blue, first = world.look({"finish": "blue"}), None
     with Renderer(world, FAST) as renderer:
         for shape in world.looks["shape"]:
             original = world.look({"finish": "original", "shape": shape})
@@ -121,7 +141,8 @@ def test_model_files_keep_or_change_their_surfaces_and_have_parts(assets):
             assert geometry.points[geometry.labels == 1, 2].min() > 0.59  # the lid is still on top
 
             frame = renderer.render(alone(world, original, {"upper_lid": blue}))
-            lid = frame.part_mask == 1
+            lid, first = frame.part_mask == 1, first or frame
+            assert np.abs(np.asarray(frame.image, int) - first.image)[frame.mask == 1].mean() < 4, shape
             regions = [lid, (frame.mask == 1) & ~lid, frame.mask == 0]
             assert [strongest_channel(frame, region) for region in regions] == ["B", "R", "G"]
 
@@ -129,7 +150,7 @@ def test_model_files_keep_or_change_their_surfaces_and_have_parts(assets):
             assert strongest_channel(frame, regions[1]) == "B"
 
 
-@pytest.mark.parametrize("name", ["box.glb", "box.obj", "box.blend", "blue.png", "lawn.exr"])
+@pytest.mark.parametrize("name", ["box.glb", "box.gltf", "box.obj", "box.blend", "blue.png", "lawn.exr"])
 def test_a_damaged_or_missing_asset_stops_before_the_first_image(assets, tmp_path, name):
     (assets / name).write_bytes((assets / name).read_bytes()[:40])
     with pytest.raises(InputError, match=name):

@@ -30,9 +30,9 @@ def main() -> None:
     pairs: dict[tuple[str, str], list[tuple[Job, Job]]] = {}
     for check in args.check or CHANGES:
         for entrant in probing.entrants:
-            for world, usual in zip(probing.worlds, probing.jobs[entrant.name], strict=True):
+            for pool, usual in zip(probing.pools, probing.jobs[entrant.name], strict=True):
                 if check == "png":
-                    other = probing.job(entrant, world, list(recipe(POOLS[world])[1].values()))
+                    other = probing.job(entrant, pool._replace(images=list(recipe(POOLS[pool.world])[1].values())))
                 else:
                     config = replace(probing.config, **CHANGES[check])
                     other = replace(usual, arguments=usual.arguments | {"config": config})

@@ -18,7 +18,7 @@ from .convergence import convergence
 from .results import Results
 from .statistics import Correlation, Score, Seeds, correlation, score_images
 from ..protocol.backbones import BACKBONES
-from ..protocol.names import MAIN_READERS, READERS, SPLITS, TEST_SETS, WORLDS, ordered
+from ..protocol.names import MAIN_READERS, OUTSIDE, READERS, SPLITS, TEST_SETS, WORLDS, ordered
 from ..protocol.representations import ORACLE, in_order, representation
 from ..protocol.schemas import RUN
 
@@ -47,13 +47,15 @@ def _margin(rows: pd.DataFrame) -> pd.Series:
 
 
 def _runs(results: Results) -> pd.DataFrame:
-    """Each run's convergence and `data`. The paper's numbers are no runs of ours, so they are not marked."""
+    """Each run's convergence and `data`. What is no run of ours, as the paper's numbers, is not marked."""
     rows = results["results"]
     named = rows["data"].where(rows["data"] != "") if "data" in rows else pd.Series(None, rows.index, object)
     data = named.where(named.groupby(rows["world"]).transform("nunique") > 1)  # a part may not name the one draw
     runs = convergence(rows).assign(data=data.groupby([rows[column] for column in RUN]).first())
     runs["data"] = [name if isinstance(name, str) else "" for name in runs["data"]]
-    return runs.assign(converged=runs["converged"] | results.published)
+    return runs.assign(
+        converged=runs["converged"] | results.published | (runs.index.get_level_values("reader") == OUTSIDE)
+    )
 
 
 def _default_slots(results: Results) -> int:
@@ -79,7 +81,8 @@ class Grid:
         self.worlds = ordered(rows["world"], WORLDS)
         self.readers = ordered(rows["reader"], READERS)
         self.representations = in_order(rows["representation"])
-        self.own_backbones = sorted({each.backbone for each in self.representations} - {"", *BACKBONES})
+        self.outside = set(rows.loc[rows["reader"] == OUTSIDE, "representation"])  # models that answered by themselves
+        self.own_backbones = sorted({each.backbone for each in self.representations} - {"", *BACKBONES, *self.outside})
         self.backbones = [*BACKBONES, *self.own_backbones]
         self.main_readers = [*MAIN_READERS, *(name for name in self.readers if name not in READERS)]
         self._splits = rows.groupby("world")["split"].unique().to_dict()

@@ -17,6 +17,8 @@ import pandas as pd
 from .results import Results, load_results, write_results
 from ..core.errors import InputError
 from ..core.files import write_atomically
+from ..protocol.behaviour import behave_alike
+from ..protocol.representations import representation
 from ..protocol.schemas import RUN, SCHEMAS
 
 # %% ../../nbs/analysis/merging.ipynb #841ea2bd
@@ -37,6 +39,44 @@ def _check_comparable(parts: Sequence[Results], names: Sequence[str]) -> None:
             unused = key.startswith("slot_training_for") and not (key in ours and key in theirs)
             if ours.get(key) != theirs.get(key) and not unused:
                 raise InputError(f"{first} and {second} both ran {min(shared)} but differ in {key}; report them apart")
+
+
+def _same_encoder(ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
+    """Code is known by its behaviour, and anything else by its weights and settings."""
+    if ours.get("behaviour") and theirs.get("behaviour"):
+        return behave_alike(ours["behaviour"], theirs["behaviour"])
+    return all(ours[key] == theirs[key] for key in ours.keys() & theirs.keys() - {"precision", "point"}) and (
+        ours.keys() == theirs.keys() or "is" not in ours.keys() & theirs.keys()
+    )
+
+
+def _encoders(part: Results) -> dict[str, dict[str, Any]]:
+    """A part's own encoders that ran. Results of version 0.1 give only their settings."""
+    configs = part.experiment.get("config", {})
+    configs = [each or {} for each in configs.get("parts", [configs])] if isinstance(configs, dict) else []
+    given = {
+        name: each | {"source": Path(str(each["source"])).name}
+        for config in configs
+        for name, each in config.get("encoders", {}).items()
+    }
+    ran = {representation(name).backbone for name in part["results"]["representation"].unique()}
+    return {name: each for name, each in (given | part.experiment.get("encoders", {})).items() if name in ran}
+
+
+def _check_encoders(parts: Sequence[Results], names: Sequence[str]) -> None:
+    """Two encoders of one name would be averaged as seeds of one. Stored arrays may differ between worlds."""
+    for (one, first), (other, second) in itertools.combinations(zip(parts, names, strict=True), 2):
+        ours, theirs, share = (
+            _encoders(one),
+            _encoders(other),
+            set(one["results"]["world"]) & set(other["results"]["world"]),
+        )
+        for name in sorted(ours.keys() & theirs.keys()):
+            if not _same_encoder(ours[name], theirs[name]) and (share or ours[name].get("behaviour")):
+                raise InputError(
+                    f"two different encoders are called {name!r}: {ours[name].get('source')} in {first}, and "
+                    f"{theirs[name].get('source')} in {second}; rename one and run it again, which retrains nothing"
+                )
 
 
 def _owners(parts: Sequence[Results], names: Sequence[str]) -> tuple[dict[tuple, int], int]:
@@ -79,7 +119,10 @@ def _agree(merged: dict[str, Any], more: dict[str, Any], place: str) -> None:
         if isinstance(value, dict):
             _agree(merged.setdefault(key, {}), value, f"{place}{key}.")
         elif merged.setdefault(key, value) != value:
-            raise InputError(f"{place}{key} differs from an earlier part's, so their results cannot share a table")
+            raise InputError(
+                f"{place}{key}".removesuffix(".is")
+                + " differs from an earlier part's, so their results cannot share a table"
+            )
 
 
 def _worlds(part: Results) -> dict[str, dict]:
@@ -120,6 +163,7 @@ def _merge_pictures(parts: Sequence[Results], out: Path) -> dict[str, list[dict]
 
     audits: dict[tuple, dict] = {}
     samples: dict[tuple, dict] = {}
+    failures, owners = [], dict[tuple, Results]()
     for part in parts:
         for audit in part.experiment.get("audits", []):
             if (place := (audit["world"], audit["split"], audit.get("seed"))) not in audits:
@@ -131,11 +175,15 @@ def _merge_pictures(parts: Sequence[Results], out: Path) -> dict[str, list[dict]
                 slots = samples.setdefault((sample["world"], sample["split"], sample["set"], image), fresh)["slots"]
                 for name, picture in (sample.get("slots") or {}).items():
                     slots[name] = slots.get(name) or copy(part, picture)
-    return {"audits": list(audits.values()), "samples": list(samples.values())}
+        for scene in part.experiment.get("failures", []):
+            place = tuple(scene[key] for key in ("world", "split", "representation"))
+            if owners.setdefault(place, part) is part and (image := copy(part, scene["image"])):
+                failures.append(scene | {"image": image, "slots": copy(part, scene.get("slots"))})
+    return {"audits": list(audits.values()), "samples": list(samples.values()), "failures": failures}
 
 # %% ../../nbs/analysis/merging.ipynb #3991ef93
-def merge_results(folders: Sequence[str | Path], out: str | Path) -> None:
-    """Write the union of several results folders (or CSV files) to the folder `out`."""
+def merge_results(folders: Sequence[str | Path], out: str | Path, name: str = "") -> None:
+    """Write the union of several results folders (or CSV files) to the folder `out`, under their names or `name`."""
     if not folders:
         raise InputError("nothing to merge: name at least one results folder")
     parts = [load_results(folder) for folder in folders]
@@ -151,8 +199,9 @@ def merge_results(folders: Sequence[str | Path], out: str | Path) -> None:
         raise InputError(f"{out}: is one of the parts, and would be overwritten; choose another folder")
     names = [str(folder) for folder in folders]
     _check_comparable(parts, names)
+    _check_encoders(parts, names)
     owners, repeats = _owners(parts, names)
-    tables = {name: _merge_table(name, parts, owners) for name in SCHEMAS}
+    tables = {table: _merge_table(table, parts, owners) for table in SCHEMAS}
     deviations, differing = _merge_deviations(parts)
     described = [part.experiment for part in parts]
     notes = [experiment.get("note") for experiment in described]
@@ -163,12 +212,14 @@ def merge_results(folders: Sequence[str | Path], out: str | Path) -> None:
     if any("deviations" in experiment for experiment in described):
         merged["deviations"] = deviations
     merged |= {
-        "name": _joined((experiment["name"] for experiment in described), " + "),
+        "name": name or _joined((experiment["name"] for experiment in described), " + "),
         "note": _joined(notes, " "),
         "hardware": _joined((experiment.get("hardware") for experiment in described), "; "),
         "cpu_seconds": sum(experiment.get("cpu_seconds", 0) for experiment in described),
         "seeds": sorted({int(run[RUN.index("seed")]) for run in owners}),
         "config": {"parts": [experiment.get("config") for experiment in described]},
+        "encoders": {key: each for part in parts for key, each in _encoders(part).items()},
+        "frozen": sorted({each for experiment in described for each in experiment.get("frozen", ())}),
         "slot_recipes": {
             name: recipe for one in described[::-1] for name, recipe in one.get("slot_recipes", {}).items()
         },

@@ -17,7 +17,7 @@ import pandas as pd
 from .grid import Axis, Grid
 from .statistics import Delta, difference
 from ..core.errors import InputError, unknown
-from ..protocol.names import WHOLE_OBJECT, Reader
+from ..protocol.names import OUTSIDE, WHOLE_OBJECT, Reader
 from ..protocol.representations import Representation, representation
 
 # %% ../../nbs/analysis/ranking.ipynb #f7a06faa
@@ -32,7 +32,8 @@ class Contest(NamedTuple):
         return f"{self.grid.title(self.world)}, {self.split}, {Reader(self.reader).label}"
 
     def cell(self, model: Representation) -> tuple[str, str, str, str]:
-        return self.world, self.split, model.name, self.reader
+        """A model that answered by itself is set against each of our readers."""
+        return self.world, self.split, model.name, OUTSIDE if model.name in self.grid.outside else self.reader
 
     def models(self) -> list[Representation]:
         """Those with a COOD score, baselines too, in the order of every table."""
@@ -61,7 +62,8 @@ class Contest(NamedTuple):
 
 def contests(grid: Grid) -> list[Contest]:
     """Every world, split and reader that was run."""
-    every = (Contest(grid, world, split, reader) for (world, split), reader in product(grid.places, grid.readers))
+    readers = [name for name in grid.readers if name != OUTSIDE] or grid.readers
+    every = (Contest(grid, world, split, reader) for (world, split), reader in product(grid.places, readers))
     return [contest for contest in every if contest.models()]
 
 # %% ../../nbs/analysis/ranking.ipynb #a1147082

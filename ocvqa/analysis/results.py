@@ -108,5 +108,5 @@ def summary(source: str | Path) -> pd.DataFrame:
     table = last.pivot_table("accuracy", keys, "test_set").reindex(columns=["id", "cood"]).rename_axis(columns=None)
     table = table.assign(gap=table["id"] - table["cood"])
     if not results.published:
-        table["converged"] = convergence(rows)["converged"].groupby(keys).all()
+        table["converged"] = convergence(rows).eval("converged or last == 0").groupby(keys).all()
     return table.reset_index().replace({"slots": {0: None}})

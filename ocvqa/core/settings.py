@@ -37,7 +37,7 @@ def settings(cls: type[T]) -> type[T]:
     """Make `cls` a frozen, keyword-only, checked dataclass. Its `__post_init__` may raise `ValueError`."""
     check: Any = classmethod(_refuse_unknown_keys)
     setattr(cls, "_known_keys", pydantic.model_validator(mode="before")(check))  # noqa: B010
-    rules = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+    rules = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True, coerce_numbers_to_str=True)
     return pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=rules)  # type: ignore[return-value]
 
 # %% ../../nbs/core/settings.ipynb #6e22b694

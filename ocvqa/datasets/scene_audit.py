@@ -7,12 +7,14 @@ __all__ = ['combinations_in', 'check_leaks', 'audit_scenes', 'contact_sheet']
 
 # %% ../../nbs/datasets/scene_audit.ipynb #88992d53
 import statistics
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from PIL import Image, ImageDraw, ImageOps
 
 from ..core.errors import InputError
+from ..protocol.names import CROWDED
 from ..worlds.images import ImageSet, Scene
 from ..worlds.vocabulary import Combination, Vocabulary
 
@@ -23,38 +25,58 @@ def combinations_in(scene: Scene, vocabulary: Vocabulary) -> list[Combination]:
     return [tuple(item[name] for name in names) for item in scene["objects"]]
 
 
-def _leaks(name: str, scenes: Sequence[Scene], vocabulary: Vocabulary, held_out: set[Combination]) -> Iterator[str]:
+def _leaks(
+    name: str, scenes: Sequence[Scene], vocabulary: Vocabulary, held_out: set[Combination], shared: set[Combination]
+) -> Iterator[str]:
     for scene in scenes:
         for number, combination in enumerate(combinations_in(scene, vocabulary)):
-            if (combination in held_out) != name.startswith("cood"):
+            if (combination in held_out) != name.startswith("cood") and combination not in shared:
                 state = "is held out for the COOD test" if combination in held_out else "is not held out"
                 yield f"{name} set, {scene['image_filename']}, object {number}: '{' '.join(combination)}' {state}"
 
 
 def check_leaks(
-    source: str, sets: Mapping[str, Sequence[Scene]], vocabulary: Vocabulary, held_out: Collection[Combination]
+    source: str,
+    sets: Mapping[str, Sequence[Scene]],
+    vocabulary: Vocabulary,
+    held_out: Collection[Combination],
+    shared: Collection[Combination] = (),
 ) -> None:
     """Raise if any set of the dataset `source` has a leak."""
-    leaks = [leak for name, scenes in sets.items() for leak in _leaks(name, scenes, vocabulary, set(held_out))]
+    leaks = [
+        leak for name, scenes in sets.items() for leak in _leaks(name, scenes, vocabulary, set(held_out), set(shared))
+    ]
     if leaks:
         raise InputError(
             f"{source}: {leaks[0]} ({len(leaks)} leaked in all). "
-            "No combination may be both in a COOD scene and in a training, validation or ID scene"
+            "No combination may be both in a COOD scene and in a training, validation or ID scene, "
+            "unless an imported dataset lists it under `shared`"
         )
+    most = max((len(scene["objects"]) for scene in sets.get("train", ())), default=0)
+    for scene in sets.get(CROWDED, ()):
+        if len(scene["objects"]) <= most:
+            raise InputError(
+                f"{source}: {CROWDED} set, {scene['image_filename']}: needs more objects than training's {most}"
+            )
 
 # %% ../../nbs/datasets/scene_audit.ipynb #4624f2fa
 def audit_scenes(
-    name: str, scenes: Sequence[Scene], vocabulary: Vocabulary, held_out: Collection[Combination]
+    name: str,
+    scenes: Sequence[Scene],
+    vocabulary: Vocabulary,
+    held_out: Collection[Combination],
+    shared: Collection[Combination] = (),
 ) -> dict[str, Any]:
     """One row of the audit table. Pixel counts are `None` for scenes that do not give them."""
-    seen = {combination for scene in scenes for combination in combinations_in(scene, vocabulary)}
+    seen = Counter(combination for scene in scenes for combination in combinations_in(scene, vocabulary))
     counts = [len(scene["objects"]) for scene in scenes]
     pixels = [item["pixels"] for scene in scenes for item in scene["objects"] if "pixels" in item]
     return {
         "set": name,
         "images": len(scenes),
         "combinations": len(seen),
-        "leaks": sum(1 for _ in _leaks(name, scenes, vocabulary, set(held_out))),
+        "leaks": sum(1 for _ in _leaks(name, scenes, vocabulary, set(held_out), set(shared))),
+        "held_out_objects": round(100 * sum(seen[each] for each in held_out) / max(1, seen.total()), 1),
         "values_seen": len({pair for combination in seen for pair in enumerate(combination)}),
         "values": sum(len(attribute.values) for attribute in vocabulary.attributes),
         "min_objects": min(counts),

@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 
 from ..core.errors import OcvqaError
-from ..core.files import DATA, read_toml
+from ..core.files import DATA, read_toml, size_text
 from .hardware import Machine
 from .jobs import Job
 
@@ -75,6 +75,6 @@ def check_disk(jobs: Sequence[Job], home: Path) -> None:
     needed, free = disk_bytes(jobs) - begun, shutil.disk_usage(home).free
     if needed > free:
         raise OcvqaError(
-            f"{home}: the run needs about {needed / 1e9:,.1f} GB, but the disk has {free / 1e9:,.1f} GB free. "
+            f"{home}: the run needs about {size_text(needed)}, but the disk has {size_text(free)} free. "
             "Choose another --home, run a part of it with --only or --set worlds=..., or see `ocvqa clean`"
         )

@@ -9,6 +9,7 @@ __all__ = ['describe_hardware', 'Machine', 'this_machine']
 import os
 import platform
 import re
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,5 +54,7 @@ def this_machine(device: str = "auto", workers: int | None = None, threads: int 
     gpus = () if device == "cpu" else _visible_gpus()
     if device == "cuda" and not gpus:
         raise InputError("--device cuda: PyTorch sees no GPU here; use --device cpu, or see `ocvqa doctor`")
+    if gpus and sys.modules["torch"].cuda.is_initialized():  # and so could not be used after a fork
+        raise InputError("an encoder started CUDA while it was loaded; leave it on the CPU, and ocvqa will move it")
     threads = min(cores, threads or max(1, min(8, cores // max(4, len(gpus)))))
     return Machine(min(workers or cores, cores // threads), threads, gpus)

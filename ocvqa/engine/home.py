@@ -19,34 +19,56 @@ from filelock import FileLock
 from ..core.errors import InputError, OcvqaError
 from ..core.files import check_version, read_json, write_json
 from ..core.progress import track
+from .jobs import digest
 from .store import RECORD, Artifact, read_record, stored
 
 # %% ../../nbs/engine/home.ipynb #03164536
 FORMAT = 1
 
 
+def _manifest_or_fault(folder: Path) -> dict[str, Any]:
+    """The manifest in `folder`. One that is damaged lists nothing, and says why under `fault`."""
+    empty: dict[str, Any] = {"jobs": {}, "runs": [], "published": []}
+    try:
+        found = read_json(path) if (path := folder / "manifest.json").exists() else empty | {"version": FORMAT}
+    except InputError as error:
+        return empty | {"fault": str(error)}
+    if not isinstance(found, dict) or not all(isinstance(found.get(key), type(each)) for key, each in empty.items()):
+        return empty | {"fault": f"{path}: is not a manifest"}
+    return found
+
+
 def experiment_folder(home: Path, name: str) -> Path:
-    """Where an experiment's results and report are published. Any name makes one plain folder name."""
-    return home / "experiments" / re.sub(r"[^\w. +-]|^\.|^$", "_", name)[:100]
+    """Where an experiment's results and report are published. Every name has a plain folder name of its own."""
+    plain = home / "experiments" / re.sub(r"[^\w. +-]|^\.|^$", "_", name).encode()[:200].decode(errors="ignore")[:100]
+    marked = plain.with_name(f"{plain.name[:90]}-{digest(name)[:8]}")
+    owner = _manifest_or_fault(plain).get("name", plain.name)
+    return plain if owner == name and not marked.exists() else marked
 
 
 def update_manifest(home: Path, name: str, **changes: Any) -> None:
     """`jobs` labels the artifacts of the latest command; `runs` and `published` are those behind the results shown."""
-    path = experiment_folder(home, name) / "manifest.json"
-    manifest = read_manifest(path.parent) if path.exists() else {"jobs": {}, "runs": [], "published": []}
-    write_json(path, manifest | {"version": FORMAT, "name": name, **changes})
+    manifest = _manifest_or_fault(folder := experiment_folder(home, name))
+    if manifest.pop("fault", None) is None:
+        check_version(manifest.get("version"), FORMAT, folder / "manifest.json")
+    write_json(folder / "manifest.json", manifest | {"version": FORMAT, "name": name, **changes})
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
-    manifest = read_json(path := folder / "manifest.json")
-    check_version(manifest.get("version") if isinstance(manifest, dict) else None, FORMAT, path)
+    if fault := (manifest := _manifest_or_fault(folder)).get("fault"):
+        raise InputError(f"{fault}. Run the experiment again, which rewrites it and trains nothing, or delete {folder}")
+    check_version(manifest.get("version"), FORMAT, folder / "manifest.json")
     return manifest
 
 
 def _manifests(home: Path) -> list[dict[str, Any]]:
+    """All in `home`, the damaged too."""
     if not (home / "experiments").is_dir():
         raise InputError(f"{home}: no experiment has been run here; give the right folder with --home")
-    return [read_manifest(path.parent) for path in sorted(home.glob("experiments/*/manifest.json"))]
+    found = {path.parent: _manifest_or_fault(path.parent) for path in sorted(home.glob("experiments/*/manifest.json"))}
+    return [
+        {"name": folder.name} | (each if "fault" in each else read_manifest(folder)) for folder, each in found.items()
+    ]
 
 # %% ../../nbs/engine/home.ipynb #1ece43e9
 def publish(artifact: Artifact, target: Path) -> None:
@@ -65,7 +87,21 @@ def publish(artifact: Artifact, target: Path) -> None:
 def _state(artifact: Artifact) -> str:
     if artifact.exists():
         return "done"
-    return "running" if artifact.is_running() else "failed" if artifact.failure.exists() else "waiting"
+    return (
+        "running"
+        if artifact.is_running()
+        else "failed"
+        if artifact.partial.is_dir() or artifact.failure.exists()
+        else "waiting"
+    )
+
+
+def _cause(artifact: Artifact) -> str:
+    """A job that was killed, or that met a full disk, could leave no note."""
+    try:
+        return read_json(artifact.failure)["message"]
+    except InputError:
+        return "it stopped before it finished: it was interrupted or killed, or the disk was full; run again to go on"
 
 
 def status(home: Path) -> list[dict[str, Any]]:
@@ -77,10 +113,14 @@ def status(home: Path) -> list[dict[str, Any]]:
         counts.update(states.values())
         jobs = [
             {"job": manifest["jobs"][artifact.name], "state": state, "log": str(artifact.log)}
-            | ({"message": read_json(artifact.failure)["message"]} if state == "failed" else {})
+            | ({"message": _cause(artifact)} if state == "failed" else {})
             for artifact, state in states.items()
             if state in ("running", "failed")
         ]
+        if fault := manifest.get("fault"):
+            jobs.append(
+                {"job": f"the manifest of {manifest['name']}", "state": "damaged", "message": fault, "log": "none"}
+            )
         experiments.append({"experiment": manifest["name"], **counts, "jobs": jobs})
     return experiments
 
@@ -106,14 +146,14 @@ def _made_from(damaged: set[Artifact], others: list[Artifact]) -> set[Artifact]:
 
 def verify(home: Path, remove: bool = False) -> dict[str, Any]:
     """Compare every stored file with its checksum. `remove` deletes what is damaged, and all that was made from it."""
-    _manifests(home)
+    unreadable = [manifest["fault"] for manifest in _manifests(home) if "fault" in manifest]
     everything = list(stored(home))
     finished = [artifact for artifact in everything if artifact.exists()]
     damaged = {artifact: faults for artifact in track(finished, "artifact") if (faults := faults_of(artifact, True))}
     dependants = _made_from(set(damaged), [each for each in everything if each not in damaged]) if damaged else set()
     for artifact in (*dependants, *damaged) if remove else ():
         artifact.remove()
-    faults = [fault for found in damaged.values() for fault in found]
+    faults = [fault for found in damaged.values() for fault in found] + unreadable
     return {"artifacts": len(finished), "faults": faults, "dependants": len(dependants)}
 
 
@@ -127,7 +167,10 @@ def check_intact(artifacts: list[Artifact]) -> None:
 def unused(home: Path) -> dict[Artifact, int]:
     """The artifacts that no experiment uses and no process is building, with their sizes in bytes."""
     candidates = list(stored(home))  # before the manifests: a run that starts now writes its manifest first
-    used = {name for manifest in _manifests(home) for name in (*manifest["jobs"], *manifest["published"])}
+    manifests = [
+        read_manifest(home / "experiments" / each["name"]) if "fault" in each else each for each in _manifests(home)
+    ]
+    used = {name for manifest in manifests for name in (*manifest["jobs"], *manifest["published"])}
     return {
         artifact: sum(path.stat().st_size for top in (artifact.path, artifact.partial) for path in top.rglob("*"))
         for artifact in candidates

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import OcvqaError
+from ..core.files import size_text
 from ..engine.hardware import describe_hardware, this_machine
 from ..features.pretrained import Pretrained, has_bfloat16
 from ..protocol.backbones import PINNED
@@ -50,9 +51,9 @@ def _disk(home: Path) -> str:
     existing = next(path for path in (home, *home.parents) if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise OcvqaError(f"{existing} is not a folder that you can write to; choose another --home")
-    if (free := shutil.disk_usage(existing).free / 1e9) < 2:
-        raise OcvqaError(f"only {free:.1f} GB free at {home}; free some space or choose another --home")
-    return f"{free:,.0f} GB free at {home}"
+    if (free := shutil.disk_usage(existing).free) < 2e9:
+        raise OcvqaError(f"only {size_text(free)} free at {home}; free some space or choose another --home")
+    return f"{size_text(free)} free at {home}"
 
 # %% ../../nbs/experiments/doctor.ipynb #aef1b8f1
 def _outcome(name: str, check: Callable[[], str]) -> dict[str, Any]:

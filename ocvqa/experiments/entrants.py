@@ -7,26 +7,31 @@ __all__ = ['Entrant', 'entrants_of']
 
 # %% ../../nbs/experiments/entrants.ipynb #1b7ee477
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..core.errors import InputError, unknown
 from ..core.settings import parse
-from .encoders import Encoders, PlannedEncoder
-from .experiment import located
+from .encoders import PlannedEncoder, plan_encoders
+from .experiment import located, located_encoder
+from .sweeps import EncoderEntry
 from ..features.controls import CONTROLS
-from ..features.custom import register_object
-from ..features.encoders import EncoderConfig
+from ..features.sources.custom import registered
+from ..protocol.backbones import BACKBONES
 from ..protocol.names import default_name
-from ..protocol.representations import BUILTIN, ORACLE, QUESTION_ONLY, Representation, representation
+from ..protocol.representations import BUILTIN, ORACLE, QUESTION_ONLY, Representation, compose, representation
+from ..protocol.variants import VARIANTS, Variant
 
 # %% ../../nbs/experiments/entrants.ipynb #2951e6d8
 class Entrant(NamedTuple):
     name: str
     representation: Representation
     encoder: PlannedEncoder | None  # the oracle has none
+    curve: str = ""  # the line that it lies on, if it is a point of a sweep
 
     @property
     def is_control(self) -> bool:
@@ -35,13 +40,13 @@ class Entrant(NamedTuple):
 
 def _settings_of(given: Any, name: str) -> tuple[dict[str, Any], str]:
     """The encoder's settings, and the suffix that its source ends in."""
-    if callable(given):
-        return {"source": register_object(given, name)}, ""
-    table = dict(given) if isinstance(given, Mapping) else {"source": given}
-    if not isinstance(table.get("source"), str | Path):
+    table = registered(dict(given) if isinstance(given, Mapping) else {"source": given}, name)
+    if isinstance(table.get("source"), list):
+        return table, ""
+    if not isinstance(text := table.get("source"), str):
         raise InputError(f"{name}: an encoder is a name, a path, a function or a module, not {repr(given)[:60]}")
-    text = str(table["source"])
-    suffix = "" if text.lower() in BUILTIN or os.path.exists(text) else representation(text).variant.suffix
+    is_whole = text.lower() in BUILTIN or os.path.exists(text) or text.startswith("object:")
+    suffix = "" if is_whole else representation(text).variant.suffix
     source = text[: len(text) - len(suffix)]
     source = CONTROLS.get(source.lower()) or (source if source.lower() in BUILTIN else located(source, Path()))
     if source.lower() not in BUILTIN and not {"/", ":"} & set(source):
@@ -49,29 +54,43 @@ def _settings_of(given: Any, name: str) -> tuple[dict[str, Any], str]:
         raise InputError(f"{unknown('encoder', source, choices)} (or give a hub model, a path, or file.py:name)")
     return table | {"source": source}, suffix
 
+
+def _variant(suffix: str, name: str) -> Variant:
+    suffixes = {variant.suffix: variant for variant in VARIANTS}
+    if not (found := suffixes.get(suffix.lower())):
+        raise InputError(f"{name}: {unknown('variant', suffix, filter(None, suffixes))}")
+    if found.resizer:
+        raise InputError(f"{name}{suffix}: its resizer is trained with a VQA reader, so only `ocvqa run` can score it")
+    return found
+
 # %% ../../nbs/experiments/entrants.ipynb #46935ca0
-def _entrant(name: str | None, given: Any, variant: str, changes: Mapping[str, Any]) -> Entrant:
+def _entrants(
+    name: str | None, given: Any, more: str, changes: Mapping[str, Any], planned: Callable[..., Any]
+) -> list[Entrant]:
+    """One for each point of `given`, with the suffix `more`."""
     table, suffix = _settings_of(given, name or default_name(given))
-    suffix += "" if variant == "dense" else f"+{variant}"
-    builtin = BUILTIN.get(table["source"].lower())
+    builtin = BUILTIN.get(str(table["source"]).lower())
     if builtin in (ORACLE, QUESTION_ONLY):
-        if suffix or builtin == QUESTION_ONLY:
-            raise InputError(f"{builtin.name}{suffix}: has no tokens that could be probed")
-        return Entrant(name or ORACLE.name, ORACLE, None)
+        if suffix + more or builtin == QUESTION_ONLY:
+            raise InputError(f"{builtin.name}{suffix}{more}: has no tokens that could be probed")
+        return [Entrant(name or ORACLE.name, ORACLE, None)]
     if builtin:
-        own, suffix, encoders = builtin.backbone, builtin.variant.suffix + suffix, Encoders({})
-        table["source"] = encoders[own].config.source
+        own, suffix, table["source"] = (
+            builtin.backbone,
+            builtin.variant.suffix + suffix,
+            BACKBONES[builtin.backbone].source,
+        )
     else:
-        controls = {source: each for each, source in CONTROLS.items()}
-        own = controls.get(table["source"]) or default_name(given if callable(given) else table["source"])
-        own = own.replace("+", " ") + " (own)" * (own.lower() in BUILTIN)
-        encoders = Encoders({own: EncoderConfig()})
-    found = encoders.find(own + suffix)
-    if found.variant.resizer:
-        raise InputError(f"{found.name}: its resizer is trained with a VQA reader, so only `ocvqa run` can score it")
-    config = replace(parse(EncoderConfig, {**changes, **table}, own), precision="float32")
-    shown = found.name if name is None else name + ("" if variant == "dense" else f"+{variant}")
-    return Entrant(shown, found, PlannedEncoder(own, config))
+        control = next((each for each, source in CONTROLS.items() if source == table["source"]), None)
+        own = (control or default_name(given if callable(given) else table["source"])).replace("+", " ")
+        own += " (own)" * (own.lower() in BUILTIN)
+    variant, table = _variant(suffix + more, own), located_encoder({**changes, **table}, Path())
+    entrants = []
+    for encoder in planned(own, replace(parse(EncoderEntry, table, name or own), precision="float32")):
+        at, found = encoder.name.removeprefix(own), compose(encoder.name, variant)
+        curve = (compose(own, variant).name if name is None else name + more) * bool(at)
+        entrants.append(Entrant(found.name if name is None else name + at + more, found, encoder, curve))
+    return entrants
 
 
 def entrants_of(
@@ -80,12 +99,12 @@ def entrants_of(
     """Each of `variants` of each encoder, which comes with its name or `None`. `changes` are encoder settings."""
     encoders = [(None if name is None else str(name).strip(), given) for name, given in encoders]
     functions = [name or default_name(given) for name, given in encoders if callable(given)]
-    entrants: dict[str, Entrant] = {}
-    planned: dict[EncoderConfig, PlannedEncoder] = {}
-    for entrant in (_entrant(name, given, variant, changes) for name, given in encoders for variant in variants):
-        if entrant.encoder:
-            entrant = entrant._replace(encoder=planned.setdefault(entrant.encoder.config, entrant.encoder))
-        clashes = entrants.setdefault(entrant.name, entrant) != entrant or len(set(functions)) < len(functions)
-        if clashes or not entrant.name:
-            raise InputError(f"{entrant.name!r} cannot name these encoders; give each its own name, as NAME=ENCODER")
+    entrants, planned = dict[str, Entrant](), cache(plan_encoders)
+    for (name, given), variant in product(encoders, variants):
+        for entrant in _entrants(name, given, f"+{variant}" * (variant != "dense"), changes, planned):
+            clashes = entrants.setdefault(entrant.name, entrant) != entrant or len(set(functions)) < len(functions)
+            if clashes or not entrant.name:
+                raise InputError(
+                    f"{entrant.name!r} cannot name these encoders; give each its own name, as NAME=ENCODER"
+                )
     return list(entrants.values())

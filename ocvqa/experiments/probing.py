@@ -15,25 +15,23 @@ from typing import Any
 
 from ..analysis.probe.cards import Card, Origin, write_card
 from ..analysis.probe.leaderboard import board_of
-from ..core.errors import InputError, unknown
+from ..core.errors import InputError
 from ..core.files import read_json
 from ..core.settings import identity, parse
-from ..datasets.frozen import frozen_set
-from ..engine.hardware import this_machine
-from ..engine.home import experiment_folder, update_manifest
-from ..engine.jobs import Job, digest, walk
-from ..engine.scheduler import build
+from ..engine.home import experiment_folder
+from ..engine.jobs import Job, digest
 from .entrants import Entrant, entrants_of
 from .experiment import load_experiment
-from .pipeline import get_ready
-from .stages.frozen import thaw_job
+from .exporting import make
+from .pools import Pool, pools_of
+from .stages.freshness import pass_over_stale
 from .stages.probe import PROBE_POOL
-from .stages.tokens import PRETRAIN, dense_job, oracle_jobs, variant_jobs
+from .stages.scores import SCORE_MASKS, gives_masks
+from .stages.tokens import dense_job, oracle_jobs, pretraining_job, variant_jobs
 from ..features.tokens import TokenStore
 from ..models.dinosaur import slot_flops
-from ..protocol.benchmark import BENCHMARK, POOLS, ProbeConfig
-from ..reporting.probe.pages import write_probe_report
-from ..worlds.world import load_world
+from ..protocol.benchmark import BENCHMARK, ProbeConfig
+from ..reporting.probe.pages import Probed, write_probe_report
 
 # %% ../../nbs/experiments/probing.ipynb #3e72a5e1
 def _file_name(name: str) -> str:
@@ -48,13 +46,6 @@ def _probe_config(table: dict[str, Any]) -> ProbeConfig:
     config = parse(ProbeConfig, table, "--set")
     return replace(config, shares=tuple(sorted(set(config.shares), reverse=True)))
 
-
-def _chosen_worlds(names: Sequence[str]) -> list[str]:
-    for name in names:
-        if name.lower() not in POOLS:
-            raise InputError(unknown("world", name, POOLS))
-    return [world for world in POOLS if not names or world in map(str.lower, names)]
-
 # %% ../../nbs/experiments/probing.ipynb #dba662b7
 class Probing:
     """The probe of `encoders`, each with its name or `None`, on `worlds`, or on all if that is empty."""
@@ -65,47 +56,49 @@ class Probing:
         worlds: Sequence[str] = (),
         variants: Sequence[str] = ("dense",),
         settings: Mapping[str, Any] | None = None,
+        home: Path | None = None,
     ) -> None:
         table = dict(settings or {})
         slots: dict[str, Any] = {key: table.pop(key) for key in ("slots", "slot_training") if key in table}
-        changes = table.pop("encoder", {})
-        if not isinstance(changes, Mapping):
-            raise InputError("--set: encoder: should be a table, as in encoder.size=128")
-        self.config, self.recipe, self.worlds = (
+        changes, dataset = table.pop("encoder", {}), table.pop("dataset", {})
+        if not isinstance(changes, Mapping) or not isinstance(dataset, Mapping):
+            raise InputError("--set: encoder and dataset are tables, as in encoder.size=128")
+        self.config, self.recipe, self.pools = (
             _probe_config(table),
             load_experiment("quick", slots),
-            _chosen_worlds(worlds),
+            pools_of(worlds, dataset),
         )
         self.entrants = entrants_of(encoders, variants, changes)
-        self.jobs = {each.name: [self.job(each, world) for world in self.worlds] for each in self.entrants}
+        for encoder in dict.fromkeys(each.encoder.family[0] for each in self.entrants if each.encoder) if home else ():
+            pass_over_stale(encoder, [shard for pool in self.pools for shard in pool.images], dense_job, home or Path())
+        self.jobs = {each.name: [self.job(each, pool) for pool in self.pools] for each in self.entrants}
         about = digest([[name, *(job.name for job in jobs)] for name, jobs in self.jobs.items()])
         self.name = f"probe+{'+'.join(self.jobs)[:60]}-{about[:6]}"
 
-    def _tokens(self, entrant: Entrant, world: str, images: list[Job]) -> list[Job]:
+    def _tokens(self, entrant: Entrant, pool: Pool) -> list[Job]:
         if entrant.encoder is None:
-            return oracle_jobs((loaded := load_world(world)).vocabulary, loaded.max_objects, images)
-        dense, model, seed = [dense_job(entrant.encoder, shard) for shard in images], None, self.config.seed
+            return oracle_jobs(pool.vocabulary, pool.max_objects, pool.images)
+        dense, model, seed = [dense_job(entrant.encoder, shard) for shard in pool.images], None, self.config.seed
         if bottleneck := entrant.representation.variant.bottleneck:
-            recipe = {
-                "config": replace(self.recipe.slots, bottleneck=bottleneck),
-                "training": self.recipe.slot_training,
-            }
-            model = PRETRAIN.job(
-                f"pretrain {entrant.name}: {world}", (), train_token_shards=dense[:-1], seed=seed, **recipe
+            config = replace(self.recipe.slots, bottleneck=bottleneck)
+            model = pretraining_job(
+                f"{entrant.name} on {pool.world}", tuple(dense[:-1]), config, self.recipe.slot_training, seed
             )
         return variant_jobs(entrant.representation, dense, model, seed, coordinates=True)
 
-    def job(self, entrant: Entrant, world: str, images: list[Job] | None = None) -> Job:
-        """The probe of one world's pool, or of other `images` of that world."""
-        pool = frozen_set(POOLS[world])
-        images = images or [thaw_job(part) for part in pool.parts]
-        about = {"config": self.config, "world": world, "attributes": pool.attributes, "images": images}
-        return PROBE_POOL.job(
-            f"probe {entrant.name}: {world}", (), tokens=self._tokens(entrant, world, images), **about
+    def job(self, entrant: Entrant, pool: Pool) -> Job:
+        about = {"config": self.config, "world": pool.world, "attributes": pool.attributes, "images": pool.images}
+        return PROBE_POOL.job(f"probe {entrant.name}: {pool.world}", (), tokens=self._tokens(entrant, pool), **about)
+
+    def _masks(self, entrant: Entrant, pool: Pool) -> Job:
+        sets = {"images": {"id": pool.images[-1:]}, "slots": {"id": self._tokens(entrant, pool)[-1:]}}
+        return SCORE_MASKS.job(
+            f"score the masks of {entrant.name}: {pool.world}", (), row={}, has_masks=pool.has_masks, **sets
         )
 
     def _card(self, entrant: Entrant, home: Path) -> Card:
         changed, jobs = identity(self.config), self.jobs[entrant.name]
+        changed |= {f"dataset {pool.world}": pool.identity for pool in self.pools if pool.identity}
         return Card(
             benchmark=BENCHMARK + f"+{digest(changed)[:6]}" * bool(changed),
             representation=entrant.name,
@@ -118,23 +111,30 @@ class Probing:
 
     def run(self, home: Path, workers: int | None = None, device: str = "auto") -> dict[str, Any]:
         """Make what is missing, and return the scores, the cards and the report."""
-        goals, folder = [job for jobs in self.jobs.values() for job in jobs], experiment_folder(home, self.name)
-        machine, everything = this_machine(device, workers), walk(goals)
-        get_ready(everything, home)
-        update_manifest(home, self.name, jobs={job.name: job.label for job in everything})
-        build(goals, home, machine)
+        masked = (each for each in self.entrants if gives_masks(each.representation, each.encoder))
+        masks = {(each.name, pool.world): self._masks(each, pool) for each in masked for pool in self.pools}
+        make(self.name, [*(job for jobs in self.jobs.values() for job in jobs), *masks.values()], home, workers, device)
+        folder, probed = experiment_folder(home, self.name), []
         cards = {folder / "cards" / _file_name(each.name): self._card(each, home) for each in self.entrants}
-        for path, card in cards.items():
+        for entrant, (path, card) in zip(self.entrants, cards.items(), strict=True):
             write_card(path, card)
-        made = {name: {job.values["world"]: job.at(home).path for job in jobs} for name, jobs in self.jobs.items()}
-        report = write_probe_report(folder / "report", list(cards.values()), made, board_of(list(cards)))
+            scores = {job.values["world"]: job.at(home).path for job in self.jobs[entrant.name]}
+            segmented = {world: job for (name, world), job in masks.items() if name == entrant.name}
+            segments = {world: (job.at(home).path, job.inputs[0].at(home).path) for world, job in segmented.items()}
+            point = (
+                entrant.encoder.point._replace(sweep=entrant.curve)
+                if entrant.encoder and entrant.encoder.point
+                else None
+            )
+            probed.append(Probed(card, scores, segments, point))
+        files = write_probe_report(folder / "report", probed, board_of(list(cards)))
         keys = ("world", "share", "seen", "unseen", "ci_low", "ci_high")
-        scores = [
+        rows = [
             {"representation": card.representation} | {key: getattr(cell, key) for key in keys}
             for card in cards.values()
             for cell in card.scores
         ]
-        return {"scores": scores, "cards": list(map(str, cards)), "report": str(report)}
+        return {"scores": rows, "cards": list(map(str, cards)), **{name: str(path) for name, path in files.items()}}
 
 # %% ../../nbs/experiments/probing.ipynb #6a514026
 def _described(entrant: Entrant, shard: Job, home: Path) -> dict[str, Any]:
@@ -145,10 +145,17 @@ def _described(entrant: Entrant, shard: Job, home: Path) -> dict[str, Any]:
     dense, config, variant = shard.values.get("token_shard", shard), encoder.config, entrant.representation.variant
     flops, (tokens, width) = TokenStore([dense.at(home).path]).details["flops"], encoder.shape
     more, chosen = tokens**2 * width * bool(variant.pooling), {"size": config.size, "final_norm": config.final_norm}
+    chosen |= {
+        key: value
+        for key, value in identity(config).items()
+        if key not in ("source", "revision", "precision", "weights")
+    }
     if model := shard.values.get("model_folder"):
         more, found["pretrain_flops"] = slot_flops(model.values["config"], encoder.shape), model.work["pretrain_flops"]
         chosen |= {"slots": model.config["config"], "slot_training": model.config["training"]}
     source = Path(config.source).name if Path(config.source).is_absolute() else config.source
-    revision = BENCHMARK if entrant.is_control else encoder.keyed.identity["is"]
+    revision = (
+        BENCHMARK if entrant.is_control else encoder.fingerprint + f"-{encoder.generation}" * bool(encoder.generation)
+    )
     origin = Origin(source=source, revision=revision, variant=variant.suffix, settings=chosen)
     return found | {"encoder": origin, "flops": None if flops is None else flops + more}

@@ -52,7 +52,9 @@ def _allows(allowed: Sequence[str] | None, name: str) -> bool:
 
 
 def _runs(experiment: Experiment, study: Study, datasets: Sequence[Dataset], encoders: Encoders) -> Iterator[Run]:
-    representations = [encoders.find(name) for name in study.representations or experiment.representations]
+    representations = [
+        each for name in study.representations or experiment.representations for each in encoders.find_all(name)
+    ]
     readers, seeds = study.readers or experiment.readers, study.seeds or experiment.seeds
     for dataset in datasets:
         if _allows(study.worlds, dataset.world) and _allows(study.splits, dataset.split):

@@ -28,14 +28,11 @@ def _run(
 ) -> str:
     from ocvqa.experiments.experiment import load_experiment, merge
     from ocvqa.experiments.pipeline import Pipeline
-    from ocvqa.features.custom import register_object
+    from ocvqa.features.sources.custom import registered
 
     base = load_experiment(experiment, settings)
-    sources = {
-        name: register_object(each, name) if callable(each) else str(each) if isinstance(each, Path) else each
-        for name, each in encoders.items()
-    }
-    if base.cluster.executor != "none" and any(map(callable, encoders.values())):
+    sources = {name: registered(each, name) for name, each in encoders.items()}
+    if base.cluster.executor != "none" and "'object:" in repr(sources):
         raise InputError("a cluster cannot see a function of this process; put it in a file and give 'file.py:name'")
     added = [name + ("" if each == "dense" else f"+{each}") for name in encoders for each in variants]
     changes: dict[str, Any] = {"name": "+".join([base.name, *added]), "encoders": sources}
@@ -45,7 +42,7 @@ def _run(
         for name, study in base.studies.items()
         if study.representations
     }
-    return str(Pipeline(load_experiment(experiment, merge(settings, changes))).run(**where)["results"])
+    return str(Pipeline(load_experiment(experiment, merge(settings, changes)), where["home"]).run(**where)["results"])
 
 # %% ../../nbs/explore/compare.ipynb #6dcd37d4
 def compare(
@@ -61,9 +58,12 @@ def compare(
     """Run `experiment` with `encoders` beside its own representations, and return ID and COOD accuracy in percent.
 
     An encoder is a model's name on the hub, a file or folder of tokens, or a function or `nn.Module` from images
-    (B, 3, 224, 224) in 0..1 to tokens (B, N, D). Give one, or a dict of them by name. `variants` are among "dense",
+    (B, 3, 224, 224) in 0..1 to tokens (B, N, D), or to a dict or object with `tokens` or `slots` and perhaps `masks`.
+    Give one, or a dict of them by name. There each may also be a dict of settings, as in
+    `{"mine": {"source": model, "size": 128, "weights": "checkpoints/*.pt"}}`. `variants` are among "dense",
     "slots", "kmeans7", "kmeans128", "ca" and "slots+ca". `settings` are laid over the experiment's, as in
-    `{"seeds": [0, 1, 2]}`. The table's `attrs` hold the paths of its "results" and its "report".
+    `{"seeds": [0, 1, 2]}`. The table's `attrs` hold the paths of its "results" and its "report", and
+    the "curve" of any sweep.
     """
     named = (
         {}
@@ -84,4 +84,6 @@ def compare(
     )
     table = summary(results := Path(found))
     table.attrs = {"results": str(results), "report": str(results.parents[1] / "report" / "index.html")}
+    if (curve := results.parents[1] / "report" / "overview" / "figure-sweeps.pdf").exists():
+        table.attrs["curve"] = str(curve)
     return table

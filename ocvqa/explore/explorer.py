@@ -51,7 +51,7 @@ def _card(runs: Mapping[str, RunView], found: QuestionTable, name: str, number: 
     answers = VIEWS.table(
         ["true answer", truth], ([title, VIEWS.answer(said, said == truth)] for title, said in predicted)
     )
-    slots = (run.slot_masks(question["image"], name) for run in runs.values() if run.columns["slots"])
+    slots = (run.slot_masks(question["image"], name) for run in runs.values() if run.has_masks)
     picture = VIEWS.figure(scene.image, f"{name} image {question['image']}, {question['family']}")
     return VIEWS.question(question["question"], picture, answers, slots, scene.steps(question["program"]))
 

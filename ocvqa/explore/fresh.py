@@ -25,8 +25,14 @@ from ..core.files import read_json, write_json
 Encoder = str | Path | Callable[..., Any] | Mapping[str, Any]  # a source, a function or module, or encoder settings
 
 
-def on_cpu(encoder: Any) -> Encoder:
+def on_cpu(encoder: Any) -> Any:
     """A module on a GPU travels as a copy on the CPU; each job moves it to its own device."""
+    if type(encoder) in (dict, list, tuple):
+        return (
+            {key: on_cpu(each) for key, each in encoder.items()}
+            if type(encoder) is dict
+            else list(map(on_cpu, encoder))
+        )
     torch = sys.modules.get("torch")
     on_gpu = torch and isinstance(encoder, torch.nn.Module) and any(each.is_cuda for each in encoder.parameters())
     return copy.deepcopy(encoder).cpu() if on_gpu else encoder

@@ -24,15 +24,17 @@ from ..features.text import TextConfig, TextEncoder
 from ..features.tokens import TokenStore
 from ..protocol.representations import representation
 from ..protocol.schemas import RUN
-from ..questions.question_sets import load_questions
 from ..reporting.pictures import tinted
 from ..reporting.templating import VIEWS, Html
-from ..training.masks import segmentation
 from ..worlds.images import ImageSet
 from ..worlds.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from torch import nn
+from ..analysis.diagnosis import seen_in
+from ..datasets.export import questions_with_ids
+from .diagnosis_view import Diagnosis
+from ..features.masks import SlotMasks
 
 # %% ../../nbs/explore/run_view.ipynb #2da91b0b
 _TEXT_ENCODERS: dict[TextConfig, TextEncoder] = {}  # shared by all runs: T5 takes seconds to load
@@ -86,8 +88,9 @@ class RunView:
         return SceneView(images.scenes[image], images.image(image), mask, self._vocabulary)
 
     def questions(self, name: str = "cood") -> pd.DataFrame:
-        """One row a question: image, question, answer, family, template, attribute, objects, program."""
-        return load_questions(self._folder(self._of_set("questions", name)))
+        """One row a question: image, question, answer, family, template, attribute, objects, program, question_id."""
+        table = questions_with_ids(name, self._images(name), self._folder(self._of_set("questions", name)))
+        return table[[*table.columns[2:], "question_id"]]
 
     def predictions(self, name: str = "cood") -> pd.DataFrame:
         """`questions`, with the last checkpoint's `prediction` and whether it is `correct`."""
@@ -96,6 +99,15 @@ class RunView:
             raise InputError(f"no predictions are stored for the {name} set")
         predicted = np.array(self.answers)[np.load(path)[-1]]
         return questions.assign(prediction=predicted, correct=questions["answer"] == predicted)
+
+    def diagnose(self, name: str = "cood", worst: int = 3) -> Diagnosis:
+        """Why it fails on a set: accuracy by combination and by objects, its mistakes, and its `worst` scenes."""
+
+        def picture(image: int) -> Html:
+            return self.slot_masks(image, name) if self.has_masks else VIEWS.figure(self._images(name).image(image))
+
+        seen = seen_in(self.scenes("train")[: self.columns["train_images"]], self._vocabulary)
+        return Diagnosis(self.predictions(name), self.scenes(name), self._vocabulary, seen, picture, worst)
 
     def tokens(self, name: str = "cood") -> TokenStore:
         """The set's frozen tokens, memory-mapped: `tokens[[0, 1]]` is an array (2, N, D)."""
@@ -108,7 +120,18 @@ class RunView:
         """The trained VQA transformer, in evaluation mode."""
         from ocvqa.training.reader import load_reader
 
+        self._check_ours()
         return load_reader(self._folder(self._artifacts["reader"]))
+
+    def _check_ours(self) -> None:
+        if not self._artifacts["text"]:
+            raise InputError(f"{self.columns['representation']} answered by itself; only its predictions are stored")
+
+    @cached_property
+    def has_masks(self) -> bool:
+        """Whether its tokens come with masks on the image: those of our slots, or your encoder's own."""
+        shards = self._artifacts["tokens"].get("cood", [])[:1]
+        return bool(shards and SlotMasks(map(self._folder, shards)).slots)
 
     def _slot_folder(self) -> Path:
         if not self._artifacts["slots"]:
@@ -124,10 +147,10 @@ class RunView:
 
     def slot_masks(self, image: int, name: str = "cood") -> Html:
         """The image, which slot owns each pixel, and the true objects."""
-        self._slot_folder()
+        if not self.has_masks:
+            raise InputError(f"{self.columns['representation']} has no slot model with masks on the image")
         scene = self.scene(image, name)
-        shards = (np.load(self._folder(shard) / "masks.npy", mmap_mode="r") for shard in self._of_set("tokens", name))
-        slots = segmentation([masks for shard in shards for masks in shard][image], scene.image.size[::-1])
+        slots = SlotMasks(map(self._folder, self._of_set("tokens", name))).labels(image, scene.image.size[::-1])
         masks = {"slots": slots} if scene.mask is None else {"slots": slots, "true objects": scene.mask}
         tints = {text: tinted(scene.image, Image.fromarray(mask.astype(np.uint8))) for text, mask in masks.items()}
         return VIEWS.row(VIEWS.figure(picture, text) for text, picture in {"image": scene.image, **tints}.items())
@@ -136,6 +159,7 @@ class RunView:
         """The reader's probability for each answer to any question, the likeliest first."""
         import torch
 
+        self._check_ours()
         self._images(name, image)
         if not 0 < len(question.strip()) <= 1000:
             raise InputError("a question needs from 1 to 1,000 characters")

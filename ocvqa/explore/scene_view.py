@@ -18,19 +18,10 @@ from ..questions.executor import answer_text, trace
 from ..questions.programs import parse_program, step_types
 from ..questions.scene_index import Lexicon, SceneIndex
 from ..reporting.templating import VIEWS, Html
-from ..worlds.images import Scene
+from ..worlds.images import Scene, pixel_of
 from ..worlds.vocabulary import Vocabulary
 
 # %% ../../nbs/explore/scene_view.ipynb #c4d286aa
-def _centre(scene: Scene, mask: np.ndarray | None, number: int) -> tuple[float, float] | None:
-    if mask is not None:
-        rows, columns = np.nonzero(mask == number + 1)
-        return (columns.mean(), rows.mean()) if len(rows) else None
-    given = scene["objects"][number].get("pixel_coords")
-    given = given[0] if given and isinstance(given[0], list) else given  # Super-CLEVR nests them
-    return (given[0], given[1]) if given else None
-
-
 def marked(picture: Image.Image, scene: Scene, mask: np.ndarray | None, objects: Collection[int]) -> Image.Image:
     """`picture` with `objects` numbered, and all else dimmed."""
     pixels = np.asarray(picture)
@@ -39,8 +30,8 @@ def marked(picture: Image.Image, scene: Scene, mask: np.ndarray | None, objects:
     draw = ImageDraw.Draw(result := Image.fromarray(pixels))
     style = {"anchor": "mm", "font_size": max(11, picture.width // 16), "stroke_width": 2, "stroke_fill": "black"}
     for number in objects:
-        if centre := _centre(scene, mask, number):
-            draw.text(centre, str(number), "white", **style)  # type: ignore[arg-type]
+        if (centre := pixel_of(scene, number, mask)) is not None:
+            draw.text(tuple(centre), str(number), "white", **style)  # type: ignore[arg-type]
     return result
 
 # %% ../../nbs/explore/scene_view.ipynb #6b142dc6

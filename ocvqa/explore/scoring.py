@@ -21,7 +21,7 @@ from .fresh import Encoder, in_fresh_process, on_cpu
 def _run(asked: dict[str, Any], **where: Any) -> dict[str, Any]:
     from ocvqa.experiments.probing import Probing
 
-    return Probing(**asked).run(**where)
+    return Probing(**asked, home=where["home"]).run(**where)
 
 
 def _listed(given: Any) -> list[Any]:
@@ -41,31 +41,41 @@ def probe(
     """Score `encoders` with the object probe: a row for each representation, world and share, in percent.
 
     An encoder is whatever `compare` takes, or a builtin representation. Give one, a list, or a dict of them by name.
-    `worlds` are all three by default. `variants` are among "dense", "slots", "kmeans7" and "kmeans128". The interval
-    is that of `unseen`. The table's `attrs` hold the paths of its "cards" and its "report".
+    `worlds` are all three by default, and may also be folders of your own data. `variants` are among "dense", "slots",
+    "kmeans7" and "kmeans128". The interval is that of `unseen`. The table's `attrs` hold the paths of its "cards" and
+    its "report", of the "curve" of any sweep, and of the scores of any masks, under "slots".
     """
     named = list(encoders.items()) if isinstance(encoders, Mapping) else [(None, each) for each in _listed(encoders)]
     if not named or not variants:
         raise InputError("nothing to probe: give at least one encoder and one variant")
     asked: dict[str, Any] = {"encoders": [(name, on_cpu(each)) for name, each in named], "settings": settings}
-    asked |= {"worlds": _listed(worlds), "variants": _listed(variants)}
+    asked |= {"worlds": list(map(str, _listed(worlds))), "variants": _listed(variants)}
     found = in_fresh_process(_run, asked=asked, home=default_home(home), workers=workers, device=device)
     table = pd.DataFrame(found.pop("scores"))
     table.attrs = found
     return table
 
 # %% ../../nbs/explore/scoring.ipynb #4731c293
-def leaderboard(*cards: str | Path, home: str | Path | None = None) -> pd.DataFrame:
+def leaderboard(*cards: str | Path, against: str | None = None, home: str | Path | None = None) -> pd.DataFrame:
     """The shipped score cards and those at the paths `cards`, best first.
 
-    `rank` is a range where rows are tied. The table's `attrs` hold the path of its "report", and any "notes" on what
-    was left out.
+    `rank` is a range where rows are tied. With `against`, each row has its paired `difference` from that one,
+    with a 95% interval. The table's `attrs` hold the paths of its "report" and its "figure", each representation's row
+    of the "latex" table, and any "notes" on what was left out.
     """
     from ocvqa.analysis.probe.leaderboard import board_of
-    from ocvqa.reporting.probe.pages import write_leaderboard
+    from ocvqa.reporting.probe.pages import ranking, write_leaderboard
 
     board = board_of(paths := [Path(card).expanduser() for card in cards])
-    name = "leaderboard" + f"-{digest([str(path.absolute()) for path in paths])[:6]}" * bool(paths)
-    table = pd.DataFrame(board.rows)
-    table.attrs = {"report": str(write_leaderboard(default_home(home) / "reports" / name, board)), "notes": board.notes}
+    other, table = None if against is None else board.find(against), pd.DataFrame(board.rows)
+    if other:
+        table[["difference", "difference_low", "difference_high"]] = [
+            [round(x, 2) for x in board.difference(card, other)[:3]] for card in board.cards
+        ]
+    asked = [*(str(path.absolute()) for path in paths), *([other.representation] if other else [])]
+    report = write_leaderboard(
+        default_home(home) / "reports" / ("leaderboard" + f"-{digest(asked)[:6]}" * bool(asked)), board, other
+    )
+    table.attrs = {"report": str(report), "figure": str(report.with_name("leaderboard.pdf")), "notes": board.notes}
+    table.attrs["latex"] = dict(zip(table["representation"], ranking(board, other).latex_rows(), strict=True))
     return table

@@ -35,6 +35,12 @@ class Budget:
     equal_steps: bool = False  # also evaluate every reader after the very steps at which the reference is evaluated
     _always_keyed = "steps every first"
 
+    def __post_init__(self) -> None:
+        if self.steps > 10**10:
+            raise ValueError(f"{self.steps:,} steps are over the limit of 10,000,000,000")
+        if (count := self.steps // self.every) > 10_000:
+            raise ValueError(f"{count:,} checkpoints are over the limit of 10,000; raise every, or lower steps")
+
 # %% ../../nbs/models/flops.ipynb #12561187
 def _marks(budget: Budget, last: int) -> set[int]:
     doubling = (budget.first << power for power in range(last.bit_length()))

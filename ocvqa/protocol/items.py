@@ -12,7 +12,9 @@ from typing import Any, ClassVar
 
 # %% ../../nbs/protocol/items.ipynb #dff9f0cb
 # A report's pages, each with its file's stem.
-PAGES = {"overview": "index"} | {page: page for page in ("tables", "figures", "audit", "statistics", "claims")}
+PAGES = {"overview": "index"} | {
+    page: page for page in ("diagnosis", "tables", "figures", "audit", "statistics", "claims")
+}
 
 
 @dataclass(frozen=True)

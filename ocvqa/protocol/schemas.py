@@ -46,6 +46,8 @@ SCHEMAS = {
     ),
     "images": _schema([*RUN, "test_set", "image"], "correct n"),
     "breakdown": _schema([*RUN, "test_set", "by", "value"], "accuracy n ci_low ci_high", "ci_low ci_high"),
+    "mistakes": _schema([*RUN, "test_set", "attribute", "truth", "said"], "n"),
+    "leans": _schema([*RUN, "test_set", "attribute"], "n toward_seen by_chance lean lean_low lean_high"),
     "slots": _schema(["world", "split", "representation", "slots", "seed", "test_set"], "fg_ari mbo"),
     "losses": _schema([*RUN, "step"], "loss"),
     "costs": _schema(RUN, _COSTS, _COSTS),
@@ -53,6 +55,7 @@ SCHEMAS = {
 KINDS: dict[str, type] = {
     **{column: float for schema in SCHEMAS.values() for column in schema.columns},
     **dict.fromkeys(["world", "split", "representation", "reader", "test_set", "by", "value", "data"], str),
+    **dict.fromkeys(["attribute", "truth", "said"], str),
     **dict.fromkeys(
         ["slots", "seed", "train_images", "step", "steps", "tokens", "width", "image", "correct", "n"], int
     ),
@@ -102,7 +105,7 @@ def checked(table: pd.DataFrame, schema: Schema, path: Path) -> pd.DataFrame:
             _refuse(path, values.isna(), f"{column} is empty")
         if column in _PERCENT:
             _refuse(path, (values < 0) | (values > 100), f"{column} should be a percentage, from 0 to 100")
-        elif column not in ("seed", "fg_ari", "loss"):
+        elif column not in ("seed", "fg_ari", "loss", "lean", "lean_low", "lean_high"):
             _refuse(path, values < 0, f"{column} is negative")
         table[column] = values.astype(np.int64 if KINDS[column] is int and values.notna().all() else float)
     for name in table["test_set"].unique() if "test_set" in table else ():
@@ -138,6 +141,10 @@ _FORM: dict[str, Any] = {
     "worlds": {str: {"train_images": int, "attributes": {str: [str]}, "splits": {str: [[str]]}}},
     "audits": [{**_PLACE, "scenes": [dict], "questions": {"sets": [dict], "templates": [dict]}}],
     "samples": [{**_PLACE, "set": str, "image": str, "questions": [{"question": str, "answer": object}]}],
+    "failures": [
+        {**_PLACE, "representation": str, "reader": str, "image": str, "wrong": int, "asked": int, "questions": [dict]}
+    ],
+    "encoders": {str: dict},
 }
 
 

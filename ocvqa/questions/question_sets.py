@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 from ..core.errors import InputError, unknown
 from ..core.progress import track
-from .clevr_files import StoredQuestion, read_questions
+from .clevr_files import StoredQuestion
 from .executor import IllPosed, answer_text, trace
 from .generator import Generator, Question, QuestionConfig
 from .mixing import mixed_questions
@@ -27,6 +27,7 @@ from ..worlds.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     import pandas as pd
+from .clevr_files import QuestionFile
 
 # %% ../../nbs/questions/question_sets.ipynb #38b1028d
 _FILE = "questions.parquet"
@@ -109,11 +110,10 @@ def _checked_objects(stored: StoredQuestion, scene: SceneIndex, place: str) -> t
     return tuple(sorted({thing[0] if isinstance(thing, tuple) else thing for thing in things}))
 
 
-def _imported(path: str | Path, vocabulary: Vocabulary, scenes: Sequence[Scene]) -> Iterator[tuple[int, Question]]:
+def _imported(
+    numbered: list[tuple[int, StoredQuestion]], path: str | Path, vocabulary: Vocabulary, scenes: Sequence[Scene]
+) -> Iterator[tuple[int, Question]]:
     lexicon = Lexicon(vocabulary)
-    numbered = sorted(enumerate(read_questions(path, vocabulary, scenes)), key=lambda pair: pair[1].image)
-    if not numbered:
-        raise InputError(f"{path}: holds no questions; leave the file out to have them generated")
     answers = vocabulary.answers(max(len(scene["objects"]) for scene in scenes))
     for image, group in itertools.groupby(track(numbered, "question"), key=lambda pair: pair[1].image):
         scene = SceneIndex(lexicon.scene(scenes[image], f"scene {image}"), lexicon)
@@ -128,6 +128,18 @@ def _imported(path: str | Path, vocabulary: Vocabulary, scenes: Sequence[Scene])
             yield image, Question(stored.question, stored.answer, *labels, objects, stored.program)
 
 
-def import_questions(out: Path, questions_path: str | Path, vocabulary: Vocabulary, scenes: Sequence[Scene]) -> None:
-    """Write the table for a CLEVR-format file of questions about `scenes`."""
-    _write(out, _imported(questions_path, vocabulary, scenes))
+def import_questions(
+    out: Path, questions_path: str | Path, vocabulary: Vocabulary, scenes: Sequence[Scene], of_more: bool = False
+) -> None:
+    """Write the table for a CLEVR-format file of questions about `scenes`, and perhaps `of_more` scenes."""
+    numbered = sorted(
+        QuestionFile(questions_path).questions(vocabulary, scenes, of_more), key=lambda pair: pair[1].image
+    )
+    if not numbered:
+        raise InputError(
+            f"{questions_path}: holds no questions about these scenes; leave the file out to have them generated"
+        )
+    weights = [stored.weight for _, stored in numbered if stored.weight is not None]
+    _write(
+        out, _imported(numbered, questions_path, vocabulary, scenes), weights if len(weights) == len(numbered) else None
+    )

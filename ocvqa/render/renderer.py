@@ -56,13 +56,15 @@ def _on_few_cores(count: int) -> Iterator[None]:
 class _Service:
     """The requests that a worker answers."""
 
-    def start(self, config: dict[str, Any], part_kinds: list[str], device: str, threads: int) -> None:
+    def start(
+        self, config: dict[str, Any], part_kinds: list[str], up_axes: dict[str, str], device: str, threads: int
+    ) -> None:
         with _on_few_cores(threads):
             try:
                 from ocvqa.render.blender.studio import Studio
             except ImportError as error:
                 raise OcvqaError(_remedy(error)) from None
-            self.studio = Studio(parse(RenderConfig, config, "render"), part_kinds, device, threads)
+            self.studio = Studio(parse(RenderConfig, config, "render"), part_kinds, up_axes, device, threads)
 
     def load_picture(self, field: str, path: str) -> None:
         from ocvqa.render.blender.materials import load_image, sky_image
@@ -136,7 +138,13 @@ class Renderer:
 
     def __init__(self, world: World, config: RenderConfig, device: str = "cpu", threads: int = 1) -> None:
         check_assets(world)
-        self._setup = {"config": plain(config), "part_kinds": world.part_kinds, "device": device, "threads": threads}
+        self._setup = {
+            "config": plain(config),
+            "part_kinds": world.part_kinds,
+            "up_axes": world.up_axes(),
+            "device": device,
+            "threads": threads,
+        }
         self._geometries: dict[str, Geometry] = {}
         self._worker = _Worker()
         try:

@@ -145,6 +145,22 @@ def warnings(grid: Grid) -> list[str]:
         f"At half the budget the first two were in the other order{f' in {turned} of these' * (len(found) > 1)}."
         * bool(turned),
     ]
+    shares = [
+        row.get("held_out_objects", 100)
+        for audit in grid.experiment.get("audits", [])
+        for row in audit["scenes"]
+        if row.get("set") == "cood"
+    ]
+    if min(shares, default=100) < 100:
+        said.append(
+            f"COOD scenes have seen objects too: only {min(shares):.0f}% of their objects are held out. "
+            "See “What is held out”."
+        )
+    if grid.outside:
+        said.append(
+            f"{', '.join(sorted(grid.outside))}: unless it was trained on our training set alone, "
+            "COOD need not be unseen to it."
+        )
     return [each for each in (*said, unfair(grid, grid.representations), mid_schedule(grid)) if each]
 
 

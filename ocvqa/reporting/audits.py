@@ -21,6 +21,7 @@ _SCENES = {
     "images": "Images",
     "combinations": "Combinations",
     "leaks": "Leaks",
+    "held_out_objects": "Held-out objects (%)",
     "values_seen": ("Attribute values", "seen"),
     "values": ("Attribute values", "of"),
     "min_objects": ("Objects in a scene", "fewest"),
@@ -47,6 +48,7 @@ _TEMPLATES = {
     "answers": "Answers",
     "n": "Questions",
 }
+_NAMED = {"held_out": "Held out", "shared": "In COOD scenes, and not held out"}
 _PROBE = {
     "attribute": "Attribute",
     "worst": "Worst confusions",
@@ -91,6 +93,7 @@ def audit_details(grid: Grid) -> Html | None:
         section = PARTS.audit(
             title=f"{grid.title(audit['world'])}, {_split(audit)}",
             sheet=open_picture(grid, audit.get("sheet")),
+            named={title: list(map(" ".join, audit.get(key, ()))) for key, title in _NAMED.items()},
             attributes=attributes(grid, audit["world"]),
             scenes=_records(audit["scenes"], _SCENES),
             questions=_records(audit["questions"]["sets"], _QUESTIONS),

@@ -19,6 +19,7 @@ from ..protocol.representations import compose, family
 from ..protocol.variants import DENSE, SLOTS
 from .answer import ANSWERS
 from .comparisons import COMPARISONS
+from .diagnosis import DIAGNOSES
 from .tables import TABLES
 
 # %% ../../nbs/reporting/catalogue.ipynb #106cf137
@@ -87,11 +88,12 @@ FIGURES = [
     _sizes("figure-16", ", DINOv2-based", "dinov2"),
     _sizes("figure-17", ", SigLIP2-based", "siglip2"),
     _curve("figure-compute", "COOD accuracy against the reader's FLOPs", "against_compute"),
+    FigureItem("figure-sweeps", "Along each sweep", _drawn_by("sweeps.vqa_sweeps"), page="overview"),
     _curve("figure-steps", "COOD accuracy against steps", "learning_curves", test_set="cood"),
     _curve("figure-validation", "Validation accuracy against steps", "learning_curves"),
     _curve("figure-loss", "Training loss", "learning_curves", loss=True),
 ]
-ITEMS = {item.key: item for item in (*ANSWERS, *COMPARISONS, *TABLES, *FIGURES)}
+ITEMS = {item.key: item for item in (*ANSWERS, *DIAGNOSES, *COMPARISONS, *TABLES, *FIGURES)}
 
 # %% ../../nbs/reporting/catalogue.ipynb #f2942854
 def select(only: Iterable[str] | None) -> list[str]:

@@ -11,12 +11,14 @@ import html
 import itertools
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pylatexenc.latexencode import unicode_to_latex
 
 from ..analysis.convergence import MOST_GAIN
 from ..analysis.statistics import Correlation, Delta, Estimate
@@ -35,9 +37,21 @@ def _one_line(text: object) -> str:
     return re.sub(r"[\s\x00-\x1f\x7f]+", " ", str(text)).strip()
 
 
+def _spelled(char: str) -> str:
+    """pdfLaTeX reads Latin letters as they are, and needs a command for Greek ones and for signs."""
+    if char.isascii() or (char.isalpha() and ord(char) < 0x180 and char != "µ"):
+        return char
+    plain = (
+        unicodedata.normalize("NFKC", char)
+        if unicode_to_latex(char, unknown_char_policy="ignore", unknown_char_warning=False) == ""
+        else char
+    )
+    return f"{{{unicode_to_latex(plain, unknown_char_policy='keep', unknown_char_warning=False)}}}"
+
+
 def latex(text: object) -> str:
     """`text` as LaTeX that prints it."""
-    return "".join(_LATEX.get(char, char) for char in _one_line(text))
+    return "".join(_LATEX.get(char) or _spelled(char) for char in unicodedata.normalize("NFC", _one_line(text)))
 
 
 def markdown(text: object) -> str:
@@ -137,18 +151,21 @@ class Table:
         table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
         return f"**{markdown(caption)}** {markdown(self.notes)}\n\n{table}\n"
 
+    def latex_rows(self) -> list[str]:
+        return [" & ".join(map(latex, self._texts(row))) + r" \\" for row in self.rows]
+
     def to_latex(self, caption: str) -> str:
-        """A float that needs the packages booktabs and adjustbox."""
+        """A float that needs the packages booktabs, adjustbox and amssymb."""
         groups, own = self._headings()
         head = [[rf"\multicolumn{{{span}}}{{c}}{{{latex(text)}}}" for text, span in groups], list(map(latex, own))]
         lines = [
-            r"% \usepackage{booktabs,adjustbox}",
+            r"% \usepackage{booktabs,adjustbox,amssymb}",
             rf"\begin{{table}}\centering\small\caption{{{latex(f'{caption} {self.notes}')}}}",
             r"\begin{adjustbox}{max width=\linewidth}",
             rf"\begin{{tabular}}{{{'l' * self.labels}{'r' * (len(self.columns) - self.labels)}}}\toprule",
             *(" & ".join(line) + r" \\" for line in head if line),
             r"\midrule",
-            *(" & ".join(map(latex, self._texts(row))) + r" \\" for row in self.rows),
+            *self.latex_rows(),
             r"\bottomrule\end{tabular}\end{adjustbox}\end{table}",
         ]
         return "\n".join(lines) + "\n"

@@ -57,7 +57,8 @@ class Surface:
 class Look(Surface):
     """A surface, the mesh that wears it, and how that may lie on the floor."""
 
-    mesh: str | None = None  # such as "solids/cube", or a .glb, .obj or .blend file
+    mesh: str | None = None  # such as "solids/cube", or a .glb, .gltf, .obj or .blend file
+    up: Literal["y", "z"] | None = None  # in that file; by default y, and z for .blend
     scale: Positive = 1.0
     poses: Annotated[tuple[tuple[float, float, float], ...], Field(min_length=1)] | None = None  # about x, y, z
     yaw: tuple[Turn, Turn] | None = None  # the front's angle from the camera, to either side: 0 faces it

@@ -17,6 +17,7 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.seeding import rng_for
 from ..core.settings import Fraction, settings
+from .rules import Rules, matching
 from .vocabulary import Combination, Vocabulary
 
 # %% ../../nbs/worlds/splits.ipynb #4c4bb6f8
@@ -33,12 +34,13 @@ class SplitConfig:
 
     held_out: Fraction = 0.2
     fractions: dict[str, Fraction] = field(default_factory=lambda: {"easy": 0.8, "medium": 0.4, "hard": 0.2})
+    hold_out: Rules = ()  # these combinations, in place of a share that is drawn
 
     def __post_init__(self) -> None:
         if not self.fractions or {"cood", "attributes"} & set(self.fractions):
             raise ValueError("fractions needs at least one training split, and none named 'cood' or 'attributes'")
         for name, share in self.fractions.items():
-            if _exact(share) + _exact(self.held_out) > 1:
+            if _exact(share) + _exact(self.held_out) > 1 and not self.hold_out:
                 raise ValueError(f"split {name!r} ({share}) and held_out ({self.held_out}) add up to over 1; lower one")
 
 # %% ../../nbs/worlds/splits.ipynb #6a9e9b71
@@ -47,15 +49,32 @@ def _core(vocabulary: Vocabulary, seed: int) -> list[Combination]:
     return [tuple(deck[turn % len(deck)] for deck in decks) for turn in range(max(map(len, decks)))]
 
 
+def _core_without(held: set[Combination], vocabulary: Vocabulary, seed: int) -> list[Combination]:
+    """A core that avoids `held`, built by always taking a combination with the most values that are still missing."""
+    left = sorted(set(vocabulary.combinations()) - held)
+    left, core = [left[index] for index in rng_for(seed, "core").permutation(len(left))], []
+    missing = {(column, value) for column, each in enumerate(vocabulary.attributes) for value in each.names}
+    while missing:
+        best = max(left, key=lambda each: len(missing.intersection(enumerate(each))), default=())
+        if missing.isdisjoint(enumerate(best)):
+            raise InputError(
+                f"hold_out: leaves no {min(missing)[1]!r} object for training; hold out combinations, not a whole value"
+            )
+        core.append(best)
+        missing.difference_update(enumerate(best))
+    return core
+
+
 def make_splits(vocabulary: Vocabulary, config: SplitConfig, seed: int) -> dict[str, list[Combination]]:
     """The sorted combinations of `cood` and of each training split."""
     total = math.prod(len(attribute.values) for attribute in vocabulary.attributes)
     if total > MAX_COMBINATIONS:
         raise InputError(f"the world has {total:,} combinations, over the limit of {MAX_COMBINATIONS:,}")
-    core = _core(vocabulary, seed)
-    rest = sorted(set(vocabulary.combinations()) - set(core))
-    rest = [rest[index] for index in rng_for(seed, "splits").permutation(len(rest))]
-    held = math.floor(_exact(config.held_out) * len(rest))
+    named = matching(vocabulary, config.hold_out)
+    core = _core_without(named, vocabulary, seed) if named else _core(vocabulary, seed)
+    rest = sorted(set(vocabulary.combinations()) - set(core) - named)
+    rest = [*named, *(rest[index] for index in rng_for(seed, "splits").permutation(len(rest)))]
+    held = len(named) or math.floor(_exact(config.held_out) * len(rest))
     if not held:
         raise InputError(
             f"nothing can be held out: {len(core)} of {total} combinations are needed to show every value, and "

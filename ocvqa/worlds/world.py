@@ -9,22 +9,23 @@ __all__ = ['S', 'assets_of', 'World', 'builtin_worlds', 'load_world']
 import dataclasses
 import functools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ..core.errors import InputError, unknown
-from ..core.files import DATA, read_text, read_toml
+from ..core.files import DATA, read_toml
 from ..core.settings import identity, parse, settings
 from ..engine.store import checksum
 from .look import Background, Camera, Layout, Lighting, Look, Surface, fields_of, is_file, merge
+from .mesh_files import companions, is_scanned, needs_mending, rests_on_z
 from .splits import SplitConfig
 from .vocabulary import Attribute, Term, Vocabulary, by_spelling, fold
 
 # %% ../../nbs/worlds/world.ipynb #bbeae308
 _PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".tga", ".webp")
 _SUFFIXES = {
-    "mesh": (".glb", ".obj", ".blend"),
+    "mesh": (".glb", ".gltf", ".obj", ".blend"),
     "hdri": (".exr", ".hdr"),
     **dict.fromkeys(["texture", "roughness_map", "bump_map"], _PICTURES),
 }
@@ -34,23 +35,6 @@ S = TypeVar("S", bound=Surface)
 def assets_of(surface: Surface) -> dict[str, str]:
     """The assets that a look or a background names, by field."""
     return {field: asset for field in _SUFFIXES if (asset := getattr(surface, field, None)) is not None}
-
-
-def _companions(path: Path) -> Iterator[Path]:
-    """The files that an .obj or .mtl file refers to."""
-    keywords = {".obj": ("mtllib",), ".mtl": ("map_", "bump", "norm", "disp")}.get(path.suffix.lower())
-    if keywords is None:
-        return
-    for line in read_text(path).splitlines():
-        if line.lstrip().lower().startswith(keywords) and (words := line.replace("\\", "/").split()[1:]):
-            # Options may come before the name, and the name may hold spaces.
-            names = [path.parent / " ".join(words[start:]) for start in range(len(words))]
-            found = next((name for name in names if name.is_file()), None)
-            if found is None:
-                raise InputError(f"{path}: refers to {words[-1]}, which is missing")
-            yield found
-            if path.suffix.lower() == ".obj" and found.suffix.lower() == ".mtl":
-                yield from _companions(found)
 
 
 @functools.cache
@@ -63,7 +47,9 @@ def _hash(path: Path, changed: int) -> str:
 
 def _digests(asset: str) -> list[str]:
     path = Path(asset)
-    return [_hash(file, file.stat().st_mtime_ns) for file in (path, *_companions(path))]
+    return [_hash(file, file.stat().st_mtime_ns) for file in (path, *companions(path))] + ["mended"] * needs_mending(
+        path
+    )
 
 # %% ../../nbs/worlds/world.ipynb #54f665da
 def _locate(surface: S, folder: Path, place: str) -> S:
@@ -77,6 +63,8 @@ def _locate(surface: S, folder: Path, place: str) -> S:
             if not path.is_file():
                 raise InputError(f"{place}.{field}: no file {path}; paths are relative to the TOML file")
             found[field] = str(path)
+            if isinstance(surface, Look) and not surface.up and is_scanned(path):
+                found["up"] = "z"
     return dataclasses.replace(surface, **found)
 
 
@@ -124,6 +112,21 @@ class World:
         tables |= {"backgrounds": self.backgrounds, "unseen_backgrounds": self.unseen_backgrounds}
         named = {f"{place}.{name}": surface for place, table in tables.items() for name, surface in table.items()}
         return {"look": self.base_look, **named}
+
+    def up_axes(self) -> dict[str, str]:
+        """For each mesh file whose up axis is given, that axis."""
+        axes: dict[str, str] = {}
+        for place, look in self.surfaces().items():
+            if isinstance(look, Look) and look.mesh and is_file(look.mesh):
+                if up := look.up or self.base_look.up:
+                    if axes.setdefault(look.mesh, up) != up:
+                        raise InputError(f"{self.source}: {place}.up: another value gives this mesh the other axis")
+                elif not (look.poses or self.base_look.poses) and rests_on_z(Path(look.mesh)):
+                    raise InputError(
+                        f'{self.source}: {place}: {Path(look.mesh).name} seems to have Z up; add up = "z", '
+                        'or else up = "y"'
+                    )
+        return axes
 
     def fingerprint(self) -> dict[str, Any]:
         """All that decides scenes and pixels, given the combinations, as plain data. Wording is left out."""

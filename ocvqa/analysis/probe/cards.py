@@ -51,8 +51,6 @@ class Cell(Accuracies):
     without_draw: Annotated[tuple[Percent, ...], Field(min_length=3)]
 
     def __post_init__(self) -> None:
-        if self.world not in POOLS:
-            raise ValueError(unknown("world", self.world, POOLS))
         if len(self.right) != len(self.objects) or np.count_nonzero(self.objects) < 2:
             raise ValueError("right and objects need one number each for every test image")
         if np.greater(self.right, self.objects).any():
@@ -94,6 +92,9 @@ class Card:
     def __post_init__(self) -> None:
         if len({(cell.world, cell.share) for cell in self.scores}) < len(self.scores):
             raise ValueError("scores: a world and share is listed twice")
+        for world in self.worlds:
+            if world not in POOLS and f"dataset {world}" not in self.settings:
+                raise ValueError(f"scores: {unknown('world', world, POOLS)}")
 
     @property
     def worlds(self) -> list[str]:

@@ -16,7 +16,7 @@ from typing import Any
 from .cards import Card, read_card
 from .scores import combine
 from ..statistics import Delta
-from ...core.errors import InputError
+from ...core.errors import InputError, unknown
 from ...core.files import DATA
 from ...core.settings import plain
 from ...protocol.names import WORLDS, ordered
@@ -40,8 +40,17 @@ class Board:
     def cards(self) -> list[Card]:
         return sorted(self.unsorted, key=lambda card: (-card.unseen(self.worlds).value, card.representation))
 
-    def difference(self, first: Card, second: Card) -> Delta:
-        return Delta(*combine([*first.terms(self.worlds), *second.terms(self.worlds, -1)]))
+    def find(self, name: str) -> Card:
+        named = {card.representation.lower(): card for card in self.cards} | {
+            card.representation: card for card in self.cards
+        }
+        if not (found := named.get(name) or named.get(name.lower())):
+            raise InputError(unknown("representation", name, [card.representation for card in self.cards]))
+        return found
+
+    def difference(self, first: Card, second: Card, worlds: Sequence[str] = ()) -> Delta:
+        """`first` minus `second`, on some `worlds` or on all."""
+        return Delta(*combine([*first.terms(worlds or self.worlds), *second.terms(worlds or self.worlds, -1)]))
 
     def _standing(self, card: Card) -> dict[str, Any]:
         others = [other for other in self.cards if other is not card]

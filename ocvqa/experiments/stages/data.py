@@ -13,15 +13,17 @@ from pathlib import Path
 
 from ...core.errors import InputError, unknown
 from ...core.files import write_json
+from ...datasets.copies import check_copies
 from ...datasets.importing import open_folder
 from ...datasets.question_audit import AUDIT_COLUMNS, audit_questions
+from ...datasets.reading.config import DatasetConfig
 from ...datasets.scene_audit import audit_scenes, check_leaks, contact_sheet
-from ...engine.jobs import Job, Stage, Work
+from ...engine.jobs import Job, Stage, Work, digest
 from ..experiment import Experiment
-from .frozen import frozen_for, stand_in
+from .frozen import frozen_for, thaw_job
 from .images import image_count, import_jobs, render_jobs
 from .questions import questions_job
-from ...protocol.names import canonical
+from ...protocol.names import CROWDED, canonical
 from ...questions.question_sets import load_questions
 from ...render.assets.catalog import check_assets
 from ...worlds.images import ImageSet
@@ -37,12 +39,17 @@ def _audit(
     held_out: Sequence[Combination],
     images: dict[str, list[Path]],
     questions: dict[str, Path],
+    shared: Sequence[Combination] = (),
 ) -> None:
     sets = {name: ImageSet(shards) for name, shards in images.items()}
-    check_leaks(title, {name: each.scenes for name, each in sets.items()}, vocabulary, held_out)
+    check_leaks(title, {name: each.scenes for name, each in sets.items()}, vocabulary, held_out, shared)
+    check_copies(title, sets, vocabulary)
     tables = {name: load_questions(folder, AUDIT_COLUMNS) for name, folder in questions.items()}
-    scenes = [audit_scenes(name, each.scenes, vocabulary, held_out) for name, each in sets.items()]
-    write_json(out / "audit.json", {"scenes": scenes, "questions": audit_questions(tables)})
+    scenes = [audit_scenes(name, each.scenes, vocabulary, held_out, shared) for name, each in sets.items()]
+    write_json(
+        out / "audit.json",
+        {"scenes": scenes, "questions": audit_questions(tables), "held_out": held_out, "shared": shared},
+    )
     contact_sheet(sets).save(out / "sheet.jpg", quality=85)
 
 
@@ -50,7 +57,7 @@ def _audit_cost(images: dict[str, list[Job]], **_: object) -> Work:
     return {"scenes_read": sum(map(image_count, images.values())), "bytes": 2e5}
 
 
-AUDIT = Stage("audit", _audit, _audit_cost)
+AUDIT = Stage("audit", _audit, _audit_cost, revision=2)
 
 # %% ../../../nbs/experiments/stages/data.ipynb #d158913e
 @dataclass(frozen=True, eq=False)
@@ -68,6 +75,8 @@ class Dataset:
     draw: str = ""  # names the held-out set, scenes and questions, which a world's splits share
     seed: int | None = None  # of the only runs that read it, if each seed draws its own
     frozen: str = ""  # the shipped set that its images come from, if they do
+    shared: tuple[Combination, ...] = ()  # in its COOD scenes, though not held out
+    identity: str = ""  # tells its world from another of the same name
 
     @property
     def label(self) -> str:
@@ -79,21 +88,34 @@ class Dataset:
     @cached_property
     def audit(self) -> Job:
         about = {"title": self.label, "vocabulary": self.vocabulary, "held_out": tuple(self.splits["cood"])}
-        return AUDIT.job(f"audit: {self.label}", (), images=self.images, questions=self.questions, **about)
+        return AUDIT.job(
+            f"audit: {self.label}", (), images=self.images, questions=self.questions, shared=self.shared, **about
+        )
 
     def check_stored(self, home: Path) -> None:
         """Check whichever of its scenes exist in `home` for leaks."""
         folders = {name: [shard.at(home).path for shard in shards] for name, shards in self.images.items()}
         scenes = {name: ImageSet(filter(Path.is_dir, paths)).scenes for name, paths in folders.items()}
-        check_leaks(self.label, scenes, self.vocabulary, self.splits["cood"])
+        check_leaks(self.label, scenes, self.vocabulary, self.splits["cood"], self.shared)
 
 # %% ../../../nbs/experiments/stages/data.ipynb #07781f0a
+def _crowded(world: World, fewest: int, most: int) -> World:
+    """`world` with more objects, and the same floor and camera."""
+    if fewest <= world.max_objects:
+        raise InputError(
+            f"data.crowded: must start above the {world.max_objects} objects that {world.name} has in training"
+        )
+    return replace(world, layout=replace(world.layout, min_objects=fewest, max_objects=most))
+
+
 def _rendered(experiment: Experiment, world: World, seed: int | None) -> Iterator[Dataset]:
     data = replace(experiment.data, seed=experiment.data.seed + (seed or 0))
     experiment = replace(experiment, data=data)
     check_assets(world)
     try:
-        splits = make_splits(world.vocabulary, world.splits, data.seed)
+        splits = make_splits(
+            world.vocabulary, replace(world.splits, hold_out=data.hold_out or world.splits.hold_out), data.seed
+        )
     except InputError as error:
         raise InputError(f"world {world.name}: {error}") from None
     cood_sets = ["cood", "cood-background"] if world.unseen_backgrounds else ["cood"]
@@ -102,12 +124,17 @@ def _rendered(experiment: Experiment, world: World, seed: int | None) -> Iterato
         sets = {name: (f"{split}-{name}", splits[split], size) for name, size in sizes.items()}
         sets |= {name: (name, splits["cood"], data.test) for name in cood_sets}
         images = {name: render_jobs(experiment, world, *spec) for name, spec in sets.items()}
+        if data.crowded:
+            sets[CROWDED] = f"{split}-{CROWDED}", splits[split], data.test
+            images[CROWDED] = render_jobs(experiment, _crowded(world, *data.crowded), *sets[CROWDED])
         questions = {
             name: questions_job(experiment, world.name, spec[0], world.vocabulary, images[name])
             for name, spec in sets.items()
         }
-        about = world.name, world.title, split, world.vocabulary, world.max_objects
-        yield Dataset(*about, splits, images, questions, draw=f"draw-{data.seed}", seed=seed)
+        about = world.name, world.title, split, world.vocabulary, max(data.crowded or [world.max_objects])
+        yield Dataset(
+            *about, splits, images, questions, draw=f"draw-{data.seed}", seed=seed, identity=digest(world.fingerprint())
+        )
 
 # %% ../../../nbs/experiments/stages/data.ipynb #9716f8c3
 def _drawn(experiment: Experiment, world: World, seed: int | None) -> Iterator[Dataset]:
@@ -116,27 +143,46 @@ def _drawn(experiment: Experiment, world: World, seed: int | None) -> Iterator[D
     frozen = frozen_for(renders) if experiment.data.frozen else None
     for dataset in datasets:
         if frozen:
-            images = {name: [stand_in(frozen, job) or job for job in jobs] for name, jobs in dataset.images.items()}
+            images = {
+                name: [thaw_job(frozen.standing_for[job.name]) for job in jobs] for name, jobs in dataset.images.items()
+            }
             questions = {
-                name: stand_in(frozen, job) or replace(job, arguments=job.arguments | {"images": images[name]})
+                name: thaw_job(frozen.standing_for[job.name])
+                if job.name in frozen.standing_for
+                else replace(job, arguments=job.arguments | {"images": images[name]})
                 for name, job in dataset.questions.items()
             }
             dataset = replace(dataset, images=images, questions=questions, frozen=frozen.name)
         yield dataset
 
 # %% ../../../nbs/experiments/stages/data.ipynb #2ddce503
-def _imported(experiment: Experiment, path: Path) -> Dataset:
-    folder, world = open_folder(path), canonical("world", path.name)
-    images = {name: list(import_jobs(experiment, f"{world} {name}", part)) for name, part in folder.entries.items()}
+def _imported(experiment: Experiment, config: DatasetConfig) -> Dataset:
+    data, title = experiment.data, config.name or Path(config.path).name
+    folder = open_folder(
+        config, {"train": data.train, "val": data.val, "id": data.test, "cood": data.test}, data.hold_out, data.seed
+    )
+    if data.crowded and CROWDED not in folder.entries:
+        raise InputError(
+            f"data.crowded: only worlds can be rendered with more objects, and {title} has no {CROWDED} set"
+        )
+    world, vocabulary = canonical("world", title), folder.vocabulary
+    images = {name: list(import_jobs(f"{world} {name}", part, data.shard)) for name, part in folder.entries.items()}
     questions = {
-        name: questions_job(experiment, world, name, folder.vocabulary, shards, folder.questions.get(name))
+        name: questions_job(
+            experiment, world, name, vocabulary, shards, folder.questions.get(name), not folder.is_whole
+        )
         for name, shards in images.items()
     }
     everything = [entry for entries in folder.entries.values() for entry in entries]
-    most, has_masks = max(len(entry.scene["objects"]) for entry in everything), all(entry.mask for entry in everything)
-    splits = {"cood": folder.held_out, "given": folder.seen}
+    most, has_masks = (
+        max(len(entry.scene["objects"]) for entry in everything),
+        all(entry.has_mask for entry in everything),
+    )
+    splits = {"cood": folder.held_out, "given": sorted(folder.combinations("train"))}
     stems = tuple(Path(entry.scene["image_filename"]).stem for entry in everything)
-    return Dataset(world, path.name, "given", folder.vocabulary, most, splits, images, questions, has_masks, stems)
+    dataset = Dataset(world, title, "given", vocabulary, most, splits, images, questions, has_masks, stems)
+    content = [[entry.scene for entry in everything], [job.config.get("file") for job in questions.values()]]
+    return replace(dataset, shared=tuple(folder.shared), identity=digest(content))
 
 
 def datasets_of(experiment: Experiment) -> list[Dataset]:
@@ -152,7 +198,9 @@ def datasets_of(experiment: Experiment) -> list[Dataset]:
     for world in worlds:
         if world.name not in (dataset.world for dataset in datasets):
             raise InputError(f"{experiment.name}: splits: {world.name} has only {', '.join(world.splits.fractions)}")
-    datasets += [_imported(experiment, Path(path)) for path in dict.fromkeys(experiment.datasets)]
+    datasets += [
+        _imported(experiment, each) for n, each in enumerate(experiment.datasets) if each not in experiment.datasets[:n]
+    ]
     names = [world.name for world in worlds] + [dataset.world for dataset in datasets if dataset.split == "given"]
     if not names or len(set(names)) < len(names):
         raise InputError(

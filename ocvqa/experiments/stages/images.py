@@ -8,11 +8,13 @@ __all__ = ['RENDER', 'IMPORT', 'image_count', 'render_jobs', 'import_jobs']
 # %% ../../../nbs/experiments/stages/images.ipynb #670a25f6
 from collections.abc import Iterable, Iterator
 
-from ...datasets.importing import Entry, import_shard, stamp
+from ...datasets.importing import import_shard, stamp
+from ...datasets.reading.config import Entry
 from ...engine.jobs import Job, Keyed, Stage, Work, digest
 from ..experiment import Experiment
 from ...render.shards import render_shard
 from ...render.shots import RenderConfig
+from ...worlds.pictures import is_plain
 from ...worlds.vocabulary import Combination
 from ...worlds.world import World
 
@@ -54,8 +56,13 @@ def _import_cost(entries: list[Entry]) -> Work:
 IMPORT = Stage("import", import_shard, _import_cost)
 
 
-def import_jobs(experiment: Experiment, title: str, entries: list[Entry]) -> Iterator[Job]:
-    for span in _spans(len(entries), experiment.data.shard):
+def _entry_key(entry: Entry) -> list[object]:
+    reading = [entry.numbers, entry.runs, not is_plain(entry.image)]
+    return [entry.scene, stamp(entry.image), stamp(entry.mask), *(reading if any(reading) else ())]
+
+
+def import_jobs(title: str, entries: list[Entry], shard: int) -> Iterator[Job]:
+    for span in _spans(len(entries), shard):
         part = entries[span.start : span.stop]
-        key = digest([[entry.scene, stamp(entry.image), stamp(entry.mask)] for entry in part])
+        key = digest(list(map(_entry_key, part)))
         yield IMPORT.job(f"import: {title} {span[0]}-{span[-1]}", entries=Keyed(part, key))

@@ -16,6 +16,7 @@ from ...analysis.probe.scores import Tally, Term, accuracy, tally
 from ...core.files import write_json
 from ...core.settings import plain
 from ...engine.jobs import Job, Stage, Work
+from ...features.masks import SlotMasks
 from ...features.tokens import TokenStore
 from ...protocol.benchmark import REVISION, ProbeConfig
 from ...reporting.probe.looks import draw_looks
@@ -51,12 +52,12 @@ def _mistakes(attributes: Attributes, test: Found, guesses: list[Guesses]) -> di
     }
 
 # %% ../../../nbs/experiments/stages/probe.ipynb #0a0ef40d
-def _lights(test: Found, shard: Path) -> np.ndarray | None:
-    """(2 images, objects, rows, columns)."""
+def _lights(test: Found, shard: Path) -> list[np.ndarray] | None:
+    """For two images, (objects, rows, columns)."""
     if test.grid:
-        return test.looks[:2].reshape(2, -1, *test.grid)
-    if TokenStore([shard]).details.get("spatial"):
-        return np.einsum("bkn,bnhw->bkhw", test.looks[:2], np.load(shard / "masks.npy", mmap_mode="r")[:2])
+        return list(test.looks[:2].reshape(2, -1, *test.grid))
+    if (masks := SlotMasks([shard])).slots == test.looks.shape[2]:
+        return [np.einsum("kn,nhw->khw", test.looks[number], masks.weights(number)) for number in range(2)]
     return None
 
 

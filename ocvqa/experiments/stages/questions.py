@@ -9,6 +9,7 @@ __all__ = ['GENERATE', 'TAKE_OVER', 'TEXT', 'questions_job', 'text_job']
 from functools import cache
 from pathlib import Path
 
+from ...core.errors import InputError
 from ...core.files import DATA
 from ...core.settings import identity
 from ...engine.jobs import Job, Keyed, Stage, Work, digest
@@ -28,8 +29,8 @@ def _generate(
     generate_questions(out, config, vocabulary, ImageSet(images).scenes, seed, name)
 
 
-def _take_over(out: Path, file: Path, vocabulary: Vocabulary, images: list[Path]) -> None:
-    import_questions(out, file, vocabulary, ImageSet(images).scenes)
+def _take_over(out: Path, file: Path, vocabulary: Vocabulary, images: list[Path], of_more: bool = False) -> None:
+    import_questions(out, file, vocabulary, ImageSet(images).scenes, of_more)
 
 
 def _questions_cost(images: list[Job], config: QuestionConfig | None = None, **_: object) -> Work:
@@ -44,12 +45,21 @@ GENERATE, TAKE_OVER = (Stage("questions", function, _questions_cost) for functio
 
 # %% ../../../nbs/experiments/stages/questions.ipynb #67c15c9e
 def questions_job(
-    experiment: Experiment, world: str, name: str, vocabulary: Vocabulary, shards: list[Job], file: Path | None = None
+    experiment: Experiment,
+    world: str,
+    name: str,
+    vocabulary: Vocabulary,
+    shards: list[Job],
+    file: Path | None = None,
+    of_more: bool = False,
 ) -> Job:
-    """Questions for one set, such as "train" or "hard-val": those of `file`, or else generated."""
+    """Questions for a set such as "hard-val": those of `file`, which may be `of_more` scenes, or else generated."""
     label, seed = f"questions: {world} {name}", experiment.data.seed
     if file:
-        return TAKE_OVER.job(label, vocabulary=vocabulary, images=shards, file=Keyed(file, checksum(file)))
+        if not file.is_file():
+            raise InputError(f"{file}: no such file of questions")
+        part = {"of_more": True} if of_more else {}
+        return TAKE_OVER.job(label, (), vocabulary=vocabulary, images=shards, file=Keyed(file, checksum(file)), **part)
     templates = [checksum(path) for path in sorted((DATA / "templates").glob("*.toml"))]
     settings = experiment.questions.for_set(name.rpartition("-")[2])
     config = Keyed(settings, [settings, digest(templates)])

@@ -7,7 +7,7 @@ __all__ = ['GATHER', 'results_job']
 
 # %% ../../../nbs/experiments/stages/results.ipynb #03521d72
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +21,11 @@ from ...engine.jobs import Job, Stage, Work, walk
 from ...engine.store import read_record
 from ..experiment import describe, deviations, flatten
 from .data import Dataset
-from .scores import SAMPLE_SETS, SAMPLES, probe_job, reader_scores, slot_scores
-from .tokens import slot_model_job
+from .scores import SAMPLE_SETS, SAMPLES, gives_masks, probe_job, reader_scores, slot_scores
+from .tokens import slot_model_job, token_jobs
 from ..studies import Run
+from ...features.masks import SlotMasks
+from ...protocol.backbones import BACKBONES
 from ...questions.question_sets import load_questions
 from ...worlds.images import ImageSet
 
@@ -48,17 +50,31 @@ def _samples(out: Path, prefix: str, name: str, shown: dict[str, Any]) -> Iterat
         yield shown["place"] | sample | {"slots": slots}
 
 
+def _failures(out: Path, prefix: str, shown: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Copy the worst COOD scenes of some runs into `out`, with their slots, and describe them."""
+    images = ImageSet(shown["cood"])
+    for position, run in enumerate(shown["failing"]):
+        masks = SlotMasks(run["masks"]) if run["masks"] else None
+        for scene in read_json(run["scores"] / "worst.json"):
+            picture, stem = images.image(scene["number"]), f"{prefix}-worst-{scene['number']}"
+            picture.save(out / f"{stem}.jpg", quality=88)
+            if slots := masks and masks.slots and f"{stem}-slots{position}.png":
+                Image.fromarray(masks.labels(scene["number"], picture.size[::-1])).save(out / slots)
+            yield shown["place"] | run["names"] | scene | {"image": f"{stem}.jpg", "slots": slots or None}
+
+
 def _gather(
     out: Path, about: dict[str, Any], scores: list[Path], datasets: list[dict[str, Any]], made: list[Path]
 ) -> None:
     (out / "samples").mkdir(exist_ok=True)
-    audits, samples = [], []
+    audits, samples, failures = [], [], list[dict[str, Any]]()
     for number, shown in enumerate(datasets):
         prefix, probe = f"samples/{number}", shown["probe"] and read_json(shown["probe"] / "probe.json")
         shutil.copyfile(shown["audit"] / "sheet.jpg", out / f"{prefix}-sheet.jpg")
         audit = read_json(shown["audit"] / "audit.json")
         audits.append(shown["place"] | audit | {"probe": probe, "sheet": f"{prefix}-sheet.jpg"})
         samples += [sample for name in SAMPLE_SETS for sample in _samples(out, prefix, name, shown)]
+        failures += _failures(out, prefix, shown)
     parts: dict[str, list[pd.DataFrame]] = {}
     for path in (path for folder in scores for path in folder.glob("*.parquet")):
         parts.setdefault(path.stem, []).append(pd.read_parquet(path))
@@ -67,8 +83,8 @@ def _gather(
         "cpu_seconds": round(sum(record["cpu_seconds"] for record in records)),
         "hardware": "; ".join(dict.fromkeys(record["hardware"] for record in records)),
     }
-    tables = {name: pd.concat(found) for name, found in parts.items()}
-    write_results(out, tables, about | spent | {"audits": audits, "samples": samples})
+    tables = {name: pd.concat([each for each in found if len(each)] or found) for name, found in parts.items()}
+    write_results(out, tables, about | spent | {"audits": audits, "samples": samples, "failures": failures})
 
 
 def _gather_cost(scores: list[Job], datasets: list[object], **_: object) -> Work:
@@ -86,7 +102,12 @@ def _worlds(datasets: Iterable[Dataset]) -> dict[str, dict[str, Any]]:
     worlds: dict[str, dict[str, Any]] = {}
     for dataset in sorted(dict.fromkeys(datasets), key=lambda each: each.seed or 0):
         attributes = {attribute.name: attribute.names for attribute in dataset.vocabulary.attributes}
-        about = {"title": dataset.title, "train_images": dataset.size("train"), "attributes": attributes}
+        about = {
+            "title": dataset.title,
+            "train_images": dataset.size("train"),
+            "attributes": attributes,
+            "is": dataset.identity,
+        }
         world = worlds.setdefault(dataset.world, about | {"splits": dataset.splits})
         if dataset.seed is not None:
             world.setdefault("draws", {})[str(dataset.seed)] = dataset.splits
@@ -105,6 +126,7 @@ def _about(runs: Sequence[Run]) -> dict[str, Any]:
         recipe = identity(model["config"]) | {"slots": experiment.slots.slots} | identity(model["training"])
         recipes[name] = dict(flatten(recipe)) | {"encoder_tokens": shape[0], "encoder_width": shape[1]}
     slot_encoders = list(dict.fromkeys(run.representation.backbone for run in pretrained.values()))
+    encoders = dict.fromkeys(run.encoder for run in runs if run.encoder)
     return {
         "name": experiment.name,
         "seeds": sorted({run.seed for run in runs}),
@@ -113,27 +135,50 @@ def _about(runs: Sequence[Run]) -> dict[str, Any]:
         "frozen": sorted({run.dataset.frozen for run in runs} - {""}),
         "deviations": deviations(experiment, slot_encoders),
         "slot_recipes": recipes,
+        "encoders": {each.name: each.described for each in encoders if each.name not in BACKBONES},
         "worlds": plain(_worlds(run.dataset for run in runs)),
     }
 
 # %% ../../../nbs/experiments/stages/results.ipynb #3ec2d9bd
-def results_job(runs: Sequence[Run], warning: str = "") -> Job:
+def _failing(runs: Sequence[Run], scores: dict[Run, Job]) -> list[dict[str, Any]]:
+    """Of one dataset's `runs`, those whose worst scenes are shown: each model's first in the default setting."""
+    usual = [
+        run
+        for run in runs
+        if run.train_images == run.dataset.size("train") and run.slots in (None, run.experiment.slots.slots)
+    ]
+    first = {run.representation.name: run for run in reversed(usual) if run.representation.backbone}
+    return [
+        {"names": {"representation": name, "reader": run.reader}, "scores": scores[run]}
+        | {"masks": token_jobs(run, "cood") if gives_masks(run.representation, run.encoder) else []}
+        for name, run in reversed(first.items())
+    ]
+
+
+def results_job(runs: Sequence[Run], warning: str = "", scores_of: Callable[[Run], Job] = reader_scores) -> Job:
     """The job that makes the results folder of `runs`; it needs every other job. `warning` heads its note."""
     by_dataset: dict[Dataset, list[Run]] = {}
     for run in runs:
         by_dataset.setdefault(run.dataset, []).append(run)
-    scores, shown = [reader_scores(run) for run in runs], []
+    by_run = {run: scores_of(run) for run in runs}
+    scores, shown = list(by_run.values()), []
     for dataset, its_runs in by_dataset.items():
-        models = {slot_model_job(run).name: run for run in its_runs if run.slots}
+        models = {
+            (token_jobs(run, "id")[0].name, run.representation.stored): run
+            for run in its_runs
+            if gives_masks(run.representation, run.encoder)
+        }
         masks = {run: slot_scores(run) for run in models.values()}
         scores += masks.values()
-        usual = [run for run in reversed(masks) if run.slots == run.experiment.slots.slots]
+        usual = [run for run in reversed(masks) if run.slots in (None, run.experiment.slots.slots)]
         drawn = {} if dataset.seed is None else {"seed": dataset.seed}
         shown.append(
             {
                 "place": {"world": dataset.world, "split": dataset.split} | drawn,
                 "audit": dataset.audit,
                 "probe": probe_job(its_runs),
+                "cood": dataset.images["cood"],
+                "failing": _failing(its_runs, by_run) if dataset.seed in (None, runs[0].seed) else [],
                 "images": {name: dataset.images[name][0] for name in SAMPLE_SETS},
                 "questions": {name: dataset.questions[name] for name in SAMPLE_SETS},
                 "slots": dict(sorted({run.representation.stored.name: masks[run] for run in usual}.items())),

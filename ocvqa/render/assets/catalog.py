@@ -15,8 +15,8 @@ import ocvqa.render.assets
 from ...core.errors import InputError, unknown
 from .meshes import Shape, shapes_in
 from .textures import TEXTURES
-from ...worlds.images import read_picture
 from ...worlds.look import is_file
+from ...worlds.pictures import as_shown
 from ...worlds.world import World, assets_of
 
 # %% ../../../nbs/render/assets/catalog.ipynb #a23d5d81
@@ -48,9 +48,10 @@ def _check_name(field: str, name: str, place: str) -> None:
 def check_assets(world: World) -> None:
     """Raise unless every builtin name in `world` exists, every file is there and every picture can be read."""
     world.fingerprint()  # reads every file
+    world.up_axes()
     for place, surface in world.surfaces().items():
         for field, asset in assets_of(surface).items():
             if not is_file(asset):
                 _check_name(field, asset, f"{world.source}: {place}")
             elif field not in ("mesh", "hdri"):
-                read_picture(Path(asset))
+                as_shown(Path(asset))

@@ -24,8 +24,9 @@ from ..assets.catalog import MONKEY, builtin_shapes
 from ..assets.meshes import Paint, Piece
 from .materials import paint_material
 from ..shots import PART_SLOTS
-from ...worlds.geometry import Geometry
+from ...worlds.geometry import Geometry, rotation
 from ...worlds.look import is_file
+from ...worlds.mesh_files import companions
 from ...worlds.vocabulary import split_part_name
 
 # %% ../../../nbs/render/blender/models.ipynb #eaa14e69
@@ -73,10 +74,15 @@ def _import(name: str) -> None:
         bpy.ops.mesh.primitive_monkey_add(rotation=(0, 0, np.pi / 2))
         bpy.ops.object.shade_smooth()
         bpy.context.object.modifiers.new("smooth", "SUBSURF").levels = 1
-    elif suffix == ".glb":
+    elif suffix in (".glb", ".gltf"):
         bpy.ops.import_scene.gltf(filepath=name)
+        for thing in bpy.context.selected_objects:  # a viewer shows it at rest
+            thing.animation_data_clear()
     elif suffix == ".obj":
+        before, files = set(bpy.data.images), {file.name: str(file) for file in companions(Path(name))}
         bpy.ops.wm.obj_import(filepath=name)
+        for image in (image for image in bpy.data.images if image not in before and not Path(image.filepath).is_file()):
+            image.source, image.filepath = "FILE", files.get(Path(image.filepath).name, image.filepath)
     else:
         with bpy.data.libraries.load(name) as (source, target):
             target.objects = source.objects
@@ -94,6 +100,22 @@ def _only(mesh: Any, keep: np.ndarray) -> Any:
     work.to_mesh(copy)
     work.free()
     return copy
+
+
+def _one_sided(mesh: Any) -> Any:
+    """Of two faces that lie back to back, and would shade each other, keep the one that looks outward."""
+    points = np.reshape([vertex.co for vertex in mesh.vertices], (-1, 3))
+    places, middle = list(map(tuple, points.round(7))), points.sum(0) / max(1, len(points))
+    twins: dict[frozenset, list[Any]] = {}
+    for face in mesh.polygons:
+        twins.setdefault(frozenset(places[number] for number in face.vertices), []).append(face)
+    if len(twins) == len(mesh.polygons):
+        return mesh
+    outer = [
+        max(faces, key=lambda face: np.dot(face.normal, np.subtract(face.center, middle))).index
+        for faces in twins.values()
+    ]
+    return _only(mesh, np.isin(range(len(mesh.polygons)), outer))
 
 
 def _split(thing: Any, kinds: Collection[str]) -> Iterator[tuple[str | None, Any]]:
@@ -119,15 +141,23 @@ def _check_pictures(name: str, meshes: Sequence[Any]) -> None:
                 raise InputError(f"{name}: its texture {image.filepath or image.name} is missing or unreadable")
 
 
-def _imported(name: str, kinds: Collection[str]) -> list[tuple[str | None, Any]]:
+def _imported(name: str, kinds: Collection[str], up: str | None) -> list[tuple[str | None, Any]]:
     before = set(bpy.data.objects)
     try:
         _import(name)
     except (RuntimeError, OSError) as error:
         raise InputError(f"{name}: Blender cannot read this file: {str(error).strip().splitlines()[-1]}") from None
     added = [thing for thing in bpy.data.objects if thing not in before]
-    meshes = [thing for thing in added if thing.type == "MESH" and not thing.hide_render]
-    chunks = [(part, mesh) for thing in meshes for part, mesh in _split(thing, kinds) if mesh.polygons]
+    handles = {
+        bone.custom_shape for thing in added if thing.pose for bone in thing.pose.bones
+    }  # drawn for a rig's bones
+    meshes = [thing for thing in added if thing.type == "MESH" and not thing.hide_render and thing not in handles]
+    chunks = [(part, _one_sided(mesh)) for thing in meshes for part, mesh in _split(thing, kinds) if mesh.polygons]
+    if up == ("y" if (is_blend := name.lower().endswith(".blend")) else "z"):
+        turn = np.eye(4)
+        turn[:3, :3] = rotation(x=90 if is_blend else -90)
+        for _, mesh in chunks:
+            mesh.transform(turn.T.tolist())
     bpy.data.batch_remove(added)
     _check_pictures(name, [mesh for _, mesh in chunks])
     return chunks
@@ -165,9 +195,9 @@ def _geometry(triangles: np.ndarray, labels: np.ndarray, dressed: np.ndarray, pa
     return Geometry(hull=hull, points=points, labels=labels[picks], dressed=dressed[picks], parts=parts)
 
 
-def load_model(name: str, kinds: Collection[str]) -> Model:
+def load_model(name: str, kinds: Collection[str], up: str | None = None) -> Model:
     """The builtin shape or file `name`, with those of its parts that are of these kinds."""
-    chunks = _imported(name, kinds) if is_file(name) or name == MONKEY else _builtin(name)
+    chunks = _imported(name, kinds, up) if is_file(name) or name == MONKEY else _builtin(name)
     chunks = [(part if part and split_part_name(part)[1] in kinds else None, mesh) for part, mesh in chunks]
     parts = tuple(sorted({part for part, _ in chunks if part}))
     if len(parts) >= PART_SLOTS:

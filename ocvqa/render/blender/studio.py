@@ -110,10 +110,13 @@ def floor_material(background: Background) -> Any:
 class Studio:
     """Blender's one scene. Making another studio starts again from nothing."""
 
-    def __init__(self, config: RenderConfig, part_kinds: Collection[str], device: str, threads: int) -> None:
+    def __init__(
+        self, config: RenderConfig, part_kinds: Collection[str], up_axes: dict[str, str], device: str, threads: int
+    ) -> None:
         materials.forget_materials()
         bpy.ops.wm.read_factory_settings(use_empty=True)
         self._part_kinds = part_kinds
+        self._up_axes = up_axes
         self._models: dict[str, Model] = {}
         self._scene = scene = bpy.context.scene
         _configure(scene, config, threads)
@@ -130,7 +133,7 @@ class Studio:
 
     def model(self, name: str) -> Model:
         if name not in self._models:
-            self._models[name] = load_model(name, self._part_kinds)
+            self._models[name] = load_model(name, self._part_kinds, self._up_axes.get(name))
         return self._models[name]
 
     def render(self, shot: Shot, path: str) -> None:

@@ -17,11 +17,11 @@ from ...analysis.probe.cards import Card
 from ...analysis.probe.leaderboard import Board
 from ...protocol.names import WORLDS
 from ...protocol.representations import representation
-from ..style import WIDTH, add_legend, drawn, palette, shortened
+from ..style import WIDTH, add_legend, drawn, palette
 
 # %% ../../../nbs/reporting/probe/figures.ipynb #8fdcdf5f
 def world_title(world: str) -> str:
-    return WORLDS[world].title if world in WORLDS else world
+    return WORLDS[world].title if world in WORLDS else world  # a user's dataset goes by its own name
 
 
 def _looks(cards: Sequence[Card]) -> list[dict[str, Any]]:
@@ -84,6 +84,6 @@ def score_against_cost(board: Board) -> Figure:
         axes.grid(axis="y")
     panels[0].xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     panels[0].set(ylabel="Unseen objects wholly right (%)", ylim=(-2, 102))
-    names = (shortened(card.representation) for card in board.cards)
+    names = (card.representation for card in board.cards)
     add_legend(figure, [(name, look | {"linestyle": ""}) for name, look in zip(names, looks, strict=True)])
     return figure

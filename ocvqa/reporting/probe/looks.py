@@ -29,7 +29,7 @@ def _tile(picture: Image.Image, place: np.ndarray, shares: np.ndarray, lit: np.n
 
 
 def draw_looks(
-    pictures: Sequence[Image.Image], places: np.ndarray, looks: np.ndarray, lights: np.ndarray | None
+    pictures: Sequence[Image.Image], places: np.ndarray, looks: np.ndarray, lights: Sequence[np.ndarray] | None
 ) -> Image.Image:
     """A row for each picture. `places` is (images, K, 2), `looks` (images, K, N), `lights` (images, K, H, W)."""
     step, present = _SIDE + 4, np.isfinite(places[: len(pictures), :, 0])
@@ -37,6 +37,6 @@ def draw_looks(
     for row, picture in enumerate(pictures):
         sheet.paste(small := picture.resize((_SIDE, _SIDE)), (0, step * row))
         for column, index in enumerate(np.flatnonzero(present[row]), 1):
-            own = None if lights is None else lights[row, index]
+            own = None if lights is None else lights[row][index]
             sheet.paste(_tile(small, places[row, index], looks[row, index], own), (step * column, step * row))
     return sheet

@@ -60,10 +60,12 @@ def probe_attributes(
     attributes: Attributes, images: Sequence[ImageSet], tokens: Sequence[TokenStore]
 ) -> list[dict[str, Any]]:
     """For each attribute: accuracy and chance in percent, the test objects, and the worst confusions."""
+    if not all(np.isfinite(places_of(each)).any() for each in images):
+        return []
     usual, rows = ProbeConfig(), []
     found = find_objects(attributes, images, tokens, min(usual.steps, 4 * len(images[0])), usual.seed)
     train, test = (each.objects for each in found)
-    for column, (name, values) in enumerate(attributes.items() if len(train.labels) and len(test.labels) else ()):
+    for column, (name, values) in enumerate(attributes.items()):
         said = predict(train.vectors, train.labels[:, column], test.vectors, usual.shrinkage)
         counts = confusion(test.labels[:, column], said, len(values))
         scores = {"accuracy": 100 * counts.trace() / len(said), "chance": 100 * counts.sum(1).max() / len(said)}

@@ -17,27 +17,17 @@ from ...core.progress import track
 from ...features.tokens import Grid, TokenStore
 from ...models.slot_decoder import grid_points
 from ..loop import batch_at, seed_torch
-from ...worlds.images import ImageSet
+from ...worlds.images import ImageSet, pixel_of
 
 # %% ../../../nbs/training/probe/pointer.ipynb #dc230f6d
-def _pixel_of(images: ImageSet, number: int, index: int, size: np.ndarray) -> np.ndarray | None:
-    thing = images.scenes[number]["objects"][index]
-    if images.has_masks and not {"pixels", "pixel_coords"} <= thing.keys():
-        rows, columns = np.nonzero(mask := images.mask(number) == index + 1)
-        return (np.array([columns.mean(), rows.mean()]) + 0.5) * size / mask.shape[::-1] if len(rows) else None
-    match thing.get("pixel_coords") if thing.get("pixels") != 0 else None:
-        case [int() | float() as x, int() | float() as y, *_] | [[int() | float() as x, int() | float() as y, *_], *_]:
-            return np.array([x, y])  # Super-CLEVR lists several points, the centre first
-    return None
-
-
 def places_of(images: ImageSet) -> np.ndarray:
     """(images, most objects, 2), as (x, y). It is NaN where there is no object, or none that shows."""
     places = np.full((len(images), max(len(scene["objects"]) for scene in images.scenes), 2), np.nan, np.float32)
     for number, scene in enumerate(images.scenes):
-        size = np.array(images.image(number).size)
+        mask = images.mask(number) if images.has_masks else None
+        size = np.array(images.image(number).size if mask is None else mask.shape[::-1])
         for index in range(len(scene["objects"])):
-            if (pixel := _pixel_of(images, number, index, size)) is not None:
+            if (pixel := pixel_of(scene, index, mask)) is not None:
                 places[number, index] = 2 * pixel / size - 1
     return places
 

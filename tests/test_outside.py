@@ -1,0 +1,125 @@
+"""Data out, answers in, and the diagnosis, as a user meets them."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from commands import ocvqa, ocvqa_json
+
+from ocvqa import open_results
+from ocvqa.engine.jobs import walk
+from ocvqa.experiments.experiment import load_experiment
+from ocvqa.experiments.stages.data import datasets_of
+from ocvqa.questions.question_sets import load_questions
+from ocvqa.worlds.images import ImageSet
+
+WORLD = ["--world", "superclevr"]
+
+
+@pytest.mark.xdist_group("smoke")
+def test_our_own_predictions_score_as_our_own_run(smoke, home, tmp_path):
+    ours = open_results("smoke", home)
+    run = ours.run("dinov2", world="superclevr")
+    said = pd.concat(map(run.predictions, ["val", "id", "cood"]))
+    said = pd.DataFrame({"question_id": said["question_id"], "answer": said["prediction"].str.capitalize() + "."})
+    said.sample(frac=1, random_state=0).to_csv(file := tmp_path / "<b>again.csv", index=False)
+    found = ocvqa_json("score", "smoke", file, *WORLD, "--home", home)
+    both = open_results(found["results"])
+    assert [(row["test_set"], row["outside_vocabulary"]) for row in found["scores"]] == [
+        ("val", 0),
+        ("id", 0),
+        ("cood", 0),
+    ]
+
+    for name in ("results", "images", "breakdown", "mistakes", "leans"):
+        table = both[name].query("world == 'superclevr' and test_set in ['val', 'id', 'cood']")
+        table = (
+            table[table["step"] == table.groupby("representation")["step"].transform("max")]
+            if "step" in table
+            else table
+        )
+        columns = table.columns.difference(["representation", "reader", "step", "flops", "flops_attention"])
+        first, second = (
+            table.loc[table["representation"] == each, columns].to_csv(index=False) for each in ("dinov2", "<b>again")
+        )
+        assert first == second and (first.count("\n") > 1 or name == "leans"), name
+    gaps = both.difference("<b>again", "dinov2").set_index("measure").loc[["id", "cood"]]
+    assert gaps[["difference", "ci_low", "ci_high"]].abs().max(axis=None) < 1e-6
+    assert both.run("<b>again").diagnose().mistakes.equals(run.diagnose().mistakes)
+    page = Path(found["report"]).with_name("diagnosis.html").read_text()
+    assert "&lt;b&gt;again" in page and "<b>again" not in page and "but it said" in page
+
+    lost = said["question_id"].iloc[3]
+    for rows, cause in [
+        (said.query("question_id != @lost"), f"{lost} has no answer"),
+        (pd.concat([said, said[3:4]]), f"{lost} is answered twice"),
+    ]:
+        rows.to_json(file := tmp_path / "spoiled.jsonl", orient="records", lines=True)
+        assert cause in ocvqa("score", "smoke", file, *WORLD, "--home", home, code=2).stderr
+    assert (
+        "another experiment, world" in ocvqa("score", "smoke", file, "--world", "movic", "--home", home, code=2).stderr
+    )
+
+
+@pytest.mark.xdist_group("smoke")
+def test_an_export_imports_again_and_loads_as_an_imagefolder(smoke, home, tmp_path):
+    import datasets
+
+    assert "--world" in ocvqa("export", "smoke", "--out", tmp_path, "--home", home, code=2).stderr
+    found = ocvqa_json("export", "smoke", *WORLD, "--out", out := tmp_path / "mes données", "--home", home)
+    ids = [
+        each["question_id"]
+        for path in out.glob("*/questions.json")
+        for each in json.loads(path.read_text())["questions"]
+    ]
+    assert len(set(ids)) == len(ids) == sum(counts["questions"] for counts in found["sets"].values())
+    assert "other data" in ocvqa("export", "smoke", "--world", "movic", "--out", out, "--home", home, code=2).stderr
+
+    [again] = datasets_of(load_experiment("smoke", {"worlds": [], "datasets": [str(out)]}))
+    for job in walk([again.audit]):
+        job.call(tmp_path).build()
+    run = open_results("smoke", home).run("oracle", world="superclevr")
+    for name, job in again.questions.items():
+        columns = ["image", "question", "answer", "family", "template", "attribute"]
+        assert load_questions(job.at(tmp_path).path, columns).equals(run.questions(name)[columns])
+
+    rows = datasets.load_dataset(
+        "imagefolder", data_dir=str(out / "cood"), split="train", cache_dir=str(tmp_path / "hf")
+    )
+    assert list(rows["question_id"]) == list(run.questions()["question_id"])
+    assert (np.asarray(rows[0]["mask"]) == run.scene(0).mask).all() and rows[0]["image"].size == (128, 128)
+
+
+@pytest.mark.long
+def test_the_diagnosis_names_the_two_materials_that_the_tokens_confuse(tmp_path):
+    """`quick`'s reader, on the oracle's tokens with one code for both materials."""
+    from ocvqa.features.oracle import encode_oracle
+
+    [dataset], arrays = datasets_of(load_experiment("quick")), {}
+    vocabulary, pair = dataset.vocabulary, {"rusty metal", "blue denim"}
+    values = [name for attribute in vocabulary.attributes for name in attribute.names]
+    first, second = (4 + values.index(name) for name in pair)
+    for job in (job for jobs in dataset.images.values() for job in jobs):
+        job.call(tmp_path).build()
+        encode_oracle(tmp_path / "told", vocabulary, dataset.max_objects, job.at(tmp_path).path)
+        tokens = np.load(tmp_path / "told/tokens.npy")
+        tokens[..., first] = tokens[..., second] = tokens[..., first] + tokens[..., second]
+        arrays |= zip(
+            (scene["image_filename"] for scene in ImageSet([job.at(tmp_path).path]).scenes), tokens, strict=True
+        )
+    np.savez(tmp_path / "blurred.npz", **arrays)
+    chosen = [
+        "representations=mine",
+        f"encoders.mine={tmp_path / 'blurred.npz'}",
+        "budget.steps=600",
+        "budget.every=300",
+    ]
+    found = ocvqa_json("run", "quick", *(part for each in chosen for part in ("--set", each)), "--home", tmp_path)
+    worst = open_results(found["results"]).run("mine").diagnose().mistakes
+    assert set(worst["truth"][:2]) == set(worst["said"][:2]) == pair, worst[:5]
+    reported = pd.read_csv(Path(found["report"]).parent / "diagnosis/table-mistakes.csv").query(
+        "Attribute == 'material'"
+    )
+    assert set(reported["True value"]) == set(reported["Taken for"]) == pair
