@@ -164,7 +164,9 @@ def test_a_dataset_with_no_splits_gets_them_with_its_own_questions(tmp_path):
 
 def test_leaving_out_an_attribute_shows_the_leak_that_it_hid(tmp_path):
     things = [
-        thing | {"material": material} for thing in things_of(cube="red", ball="red") for material in ("wood", "stone")
+        thing | {"material": material}
+        for thing in things_of(cube="red", sphere="red")
+        for material in ("wood", "stone")
     ]
     sets = {"train": things[1:], "id": things[1:], "cood": [things[0], things[3] | {"color": "blue"}]}
     for name, chosen in sets.items():

@@ -40,7 +40,7 @@ for name, height, scale in [("body", 0, (10, 10, 8)), ("upper_lid", 10, (10, 10,
     bpy.context.object.name = name
     bpy.context.object.data.materials.append(material)
 bpy.ops.export_scene.gltf(filepath="box.glb")
-bpy.ops.export_scene.gltf(filepath="box.gltf", export_format="GLTF_SEPARATE")
+bpy.ops.export_scene.gltf(filepath=os.path.abspath("box.gltf"), export_format="GLTF_SEPARATE")
 bpy.ops.wm.obj_export(filepath="box.obj", path_mode="STRIP")
 os.makedirs("scan/meshes")
 bpy.ops.wm.obj_export(filepath="scan/meshes/model.obj", path_mode="STRIP", up_axis="Z", forward_axis="Y")
@@ -58,7 +58,7 @@ bpy.ops.object.armature_add(radius=30)
 for piece in pieces:
     piece.parent = piece.modifiers.new("skin", "ARMATURE").object = bpy.context.object
     piece.vertex_groups.new(name="Bone").add(range(len(piece.data.vertices)), 1, "REPLACE")
-bpy.ops.export_scene.gltf(filepath="rigged.glb")
+bpy.ops.export_scene.gltf(filepath="rigged.glb", export_format="GLB")
 os._exit(0)
 """
 

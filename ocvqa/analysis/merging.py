@@ -75,7 +75,7 @@ def _check_encoders(parts: Sequence[Results], names: Sequence[str]) -> None:
             if not _same_encoder(ours[name], theirs[name]) and (share or ours[name].get("behaviour")):
                 raise InputError(
                     f"two different encoders are called {name!r}: {ours[name].get('source')} in {first}, and "
-                    f"{theirs[name].get('source')} in {second}; rename one and run it again, which retrains nothing"
+                    f"{theirs[name].get('source')} in {second}; rename one"
                 )
 
 

@@ -30,7 +30,7 @@ from .sources.backbones import Backbone, load_backbone
 from .sources.custom import load_callable
 from .sources.internals import load_weights, read_layers
 from .sources.outputs import Output, arrange_masks, arrange_tokens, read_output
-from .tokens import ArrayWriter, Grid, check_precision, to_half
+from .tokens import ArrayWriter, Grid, to_half
 from ..worlds.images import ImageSet
 
 # %% ../../nbs/features/encoders.ipynb #03a80c38
@@ -158,7 +158,6 @@ class _ShardWriter:
 
     def __init__(self, out: Path, count: int, first: Encoded, source: str, files: contextlib.ExitStack) -> None:
         out.mkdir(exist_ok=True)
-        check_precision(first.tokens, source)
         self.out, self.source, self.first, self.summaries, self.slots = out, source, first, list[np.ndarray](), 0
         self.tokens = ArrayWriter(out / "tokens.npy", (count, *first.tokens.shape[1:]))
         self.segments = None if first.masks is None else files.enter_context(zipfile.ZipFile(out / "segments.zip", "w"))

@@ -101,7 +101,8 @@ def one_thread() -> Iterator[None]:
 
 
 def _examined(config: EncoderConfig, found: Encoded) -> Examined:
-    check_precision(found.tokens, config.source)
+    if config.kind != "backbone":  # whose tokens nobody could rescale
+        check_precision(found.tokens, config.source)
     behaviour = behaviour_of(found.tokens, found.masks) if config.kind == "code" else None
     return Examined(config, (found.tokens.shape[1], found.tokens.shape[2]), found.masks is not None, behaviour)
 

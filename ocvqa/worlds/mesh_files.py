@@ -57,7 +57,8 @@ def companions(path: Path) -> Iterator[Path]:
 
 def is_scanned(path: Path) -> bool:
     """Whether this is one of Google Scanned Objects, as unpacked."""
-    return path.suffix.lower() == ".obj" and any(each.parent == path.parent / _SCANNED for each in companions(path))
+    is_laid_out = path.suffix.lower() == ".obj" and (path.parent / _SCANNED).is_dir()
+    return is_laid_out and any(each.parent == path.parent / _SCANNED for each in companions(path))
 
 # %% ../../nbs/worlds/mesh_files.ipynb #5047a1e1
 @functools.cache

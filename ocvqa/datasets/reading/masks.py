@@ -36,22 +36,26 @@ def _values(picture: Image.Image) -> np.ndarray:
     return values
 
 # %% ../../../nbs/datasets/reading/masks.ipynb #65e502e0
-def _by_position(values: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, int]:
-    """The mask that suits `points` (objects, 2) best, and how many regions hold their object's point."""
+def _background(values: np.ndarray) -> int:
     edge, counts = np.unique(np.r_[values[0], values[-1], values[:, 0], values[:, -1]], return_counts=True)
-    regions = [values == value for value in np.unique(values) if value != edge[counts.argmax()]]
+    return edge[counts.argmax()]
+
+
+def _by_position(values: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The mask that suits `points` (objects, 2) best."""
+    regions = [values == value for value in np.unique(values) if value != _background(values)]
     gaps = [np.linalg.norm(np.argwhere(region)[:, None, ::-1] + 0.5 - points, axis=2) for region in regions]
     costs = np.reshape([gap.min(0) + 0.2 * gap.mean(0) for gap in gaps], (len(regions), len(points)))
-    mask, holding = np.zeros(values.shape, np.uint8), 0
+    mask = np.zeros(values.shape, np.uint8)
     for region, thing in zip(*linear_sum_assignment(costs), strict=True):
         mask[regions[region]] = thing + 1
-        holding += gaps[region][:, thing].min() < 1
-    return mask, holding
+    return mask
 
 
-def _holding(mask: np.ndarray, points: np.ndarray) -> int:
-    columns, rows = points.astype(int).clip(0, np.array(mask.shape[::-1]) - 1).T
-    return int((mask[rows, columns] == np.arange(1, len(points) + 1)).sum())
+def _in_place(mask: np.ndarray, points: np.ndarray) -> int:
+    """How many objects have their point within the box around their region. A ring's point is not on the ring."""
+    regions = ((np.argwhere(mask == number)[:, ::-1], point) for number, point in enumerate(points, 1))
+    return sum(((at.min(0) <= point) & (point <= at.max(0) + 1)).all() for at, point in regions if len(at))
 
 # %% ../../../nbs/datasets/reading/masks.ipynb #1676b684
 def read_mask(entry: Entry, size: tuple[int, int]) -> np.ndarray:
@@ -66,9 +70,12 @@ def read_mask(entry: Entry, size: tuple[int, int]) -> np.ndarray:
     if entry.numbers and values.max() < 256:
         values = sum(((values == value) * number for number, value in enumerate(entry.numbers, 1)), 0 * values)
     is_numbered, regions = 0 <= values.min() <= values.max() <= objects, len(np.unique(values)) - 1
-    if points is not None and regions <= objects and not (is_numbered and 2 * _holding(values, points) >= regions):
-        mask, holding = _by_position(values, points)
-        if holding == regions or (not is_numbered and 2 * holding >= regions):
+    is_doubtful = (
+        not is_numbered or _background(values) or (points is not None and 2 * _in_place(values, points) < regions)
+    )
+    if points is not None and regions <= objects and is_doubtful:
+        placed = _in_place(mask := _by_position(values, points), points)
+        if placed == regions or (not is_numbered and 2 * placed >= regions):
             return mask
     if not is_numbered:
         raise InputError(

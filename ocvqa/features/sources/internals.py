@@ -49,7 +49,7 @@ def load_weights(model: Any, path: str) -> None:
     try:
         model.load_state_dict({key.removeprefix(prefix): state[key] for key in state if str(key).startswith(prefix)})
     except RuntimeError as error:
-        raise InputError(f"{path}: does not fit the model: {' '.join(str(error).split()[5:])[:300]}") from None
+        raise InputError(f"{path}: does not fit the model: {' '.join(str(error).split()[6:])[:300]}") from None
 
 # %% ../../../nbs/features/sources/internals.ipynb #e9bde755
 def _blocks(model: Any) -> list[nn.Module]:
