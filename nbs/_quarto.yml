@@ -21,7 +21,9 @@ website:
       - index.md
       - guide/probe.md
       - guide/tour.ipynb
+      - guide/slot-model.ipynb
       - guide/encoders.ipynb
+      - guide/own-model.ipynb
       - guide/own-data.md
       - guide/reproducing.md
       - guide/results.md

@@ -9,13 +9,19 @@ from pathlib import Path
 import matplotlib
 import nbformat
 import pytest
-from commands import PROCESSES, TINY
+from commands import PROCESSES, TINY, ocvqa
 from IPython import InteractiveShell
 
 NBS = Path(__file__).parents[1] / "nbs"
 TUTORIALS = [NBS / "guide/tour.ipynb", NBS / "guide/encoders.ipynb"]
+WORKED = {  # these take minutes
+    NBS / "guide/slot-model.ipynb": {"worlds": ["clevrtex"], "steps": 20},
+    NBS / "guide/own-model.ipynb": {"experiment": str(TINY)},
+}
 SMALL = {"side": 56}  # for the gallery, the one other notebook with parameters
-NOTEBOOKS = sorted({*NBS.glob("*.ipynb"), *NBS.glob("[a-z]*/**/*.ipynb")} - {*TUTORIALS, *NBS.glob("reports/*")})
+NOTEBOOKS = sorted(
+    {*NBS.glob("*.ipynb"), *NBS.glob("[a-z]*/**/*.ipynb")} - {*TUTORIALS, *WORKED, *NBS.glob("reports/*")}
+)
 assert NOTEBOOKS and TUTORIALS
 
 
@@ -50,13 +56,21 @@ def test_tutorial(path, home):
     run_notebook(path, {"experiment": str(TINY)}, OCVQA_HOME=str(home))
 
 
+@pytest.mark.long
+@pytest.mark.xdist_group("smoke")
+@pytest.mark.parametrize("path", WORKED, ids=lambda path: path.name)
+def test_worked_example(path, home):
+    ocvqa("run", TINY, "--home", home)
+    run_notebook(path, WORKED[path], OCVQA_HOME=str(home))
+
+
 def test_no_introduction_is_lost_in_the_docs():
     """nbdev keeps only the title and the quoted line of a notebook's first cell."""
-    first_cells = {path: nbformat.read(path, 4).cells[0].source for path in [*NOTEBOOKS, *TUTORIALS]}
+    first_cells = {path: nbformat.read(path, 4).cells[0].source for path in [*NOTEBOOKS, *TUTORIALS, *WORKED]}
     assert not [path for path, text in first_cells.items() if text.count("\n\n") > 1]
 
 
 def test_the_sidebar_lists_every_folder_and_guide():
     listed = set(re.findall(r"[\w./-]+", (NBS / "_quarto.yml").read_text().partition("sidebar:")[2]))
-    pages = [path.relative_to(NBS) for path in [*NOTEBOOKS, *TUTORIALS, *NBS.glob("guide/*.md")]]
+    pages = [path.relative_to(NBS) for path in [*NOTEBOOKS, *TUTORIALS, *WORKED, *NBS.glob("guide/*.md")]]
     assert not [page for page in pages if not {page.as_posix(), page.parts[0]} & listed]

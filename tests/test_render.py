@@ -98,7 +98,10 @@ def made_assets(tmp_path_factory):
     (folder / "scan/materials/textures").mkdir(parents=True)
     shutil.copy(folder / "red.png", folder / "scan/materials/textures")
     lines = (folder / "box.obj").read_text().splitlines()
-    backs = ("f " + " ".join(line.split()[:0:-1]) if line.startswith("f ") else "" for line in lines)
+    backs = (
+        "f " + " ".join(each.rpartition("/")[0] for each in line.split()[:0:-1]) if line[:2] == "f " else ""
+        for line in lines
+    )
     (folder / "doubled.obj").write_text("\n".join(f"{back}\n{line}" for back, line in zip(backs, lines, strict=True)))
     (folder / "boxes.toml").write_text(ASSET_WORLD)
     return folder

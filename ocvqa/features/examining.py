@@ -77,9 +77,8 @@ def _follows_the_image(encoder: Encoder, picture: Tensor, grid: Grid) -> bool:
 # %% ../../nbs/features/examining.ipynb #be9a5187
 def _neighbours_resemble(tokens: np.ndarray, grid: Grid) -> bool:
     cells = tokens.reshape(len(tokens), *grid, -1)
-    near = np.square(cells[:, 1:] - cells[:, :-1]).mean()
-    far = np.square(cells - np.roll(cells, (grid[0] // 2, grid[1] // 2), (1, 2))).mean()
-    return min(grid) < 4 or bool(near < 0.9 * far)
+    near, far = (np.linalg.norm(cells - np.roll(cells, rows, 1), axis=3)[:, rows:] for rows in (1, grid[0] // 2))
+    return min(grid) < 4 or any(average(near) <= 0.95 * average(far) for average in (np.mean, np.median))
 
 # %% ../../nbs/features/examining.ipynb #40d50265
 class Examined(NamedTuple):

@@ -7,14 +7,12 @@ __all__ = ['load_weights', 'read_layers']
 
 # %% ../../../nbs/features/sources/internals.ipynb #803a35b1
 import contextlib
-import pickle
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
@@ -25,7 +23,7 @@ def _state_in(path: str) -> Mapping[str, Any]:
     try:
         is_safetensors = Path(path).suffix.lower() == ".safetensors"
         found = load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
-    except (OSError, RuntimeError, EOFError, ValueError, KeyError, pickle.UnpicklingError, SafetensorError) as error:
+    except Exception as error:  # what a damaged pickle raises has no bounds
         cause = getattr(error, "strerror", None) or "it is damaged, or holds more than tensors; save model.state_dict()"
         raise InputError(f"{path}: cannot be read as a checkpoint: {cause}") from None
     if not isinstance(found, Mapping):
