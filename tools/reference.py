@@ -1,0 +1,90 @@
+"""Run a preset in parts, and add each part to its shipped results as it ends.
+
+    .venv/bin/python tools/reference.py laptop --commit
+    .venv/bin/python tools/reference.py laptop --list
+
+A part is some runs of one study on one dataset: under 45 minutes on two cores. Runs that the results already
+have are not made again, so a lost home costs at most one part, and the images and tokens that later parts need.
+`parts.json`, beside the results, lists the CPU seconds of every job, so that one which parts share is counted once.
+"""
+
+import argparse
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from ocvqa.analysis.merging import merge_results
+from ocvqa.analysis.results import load_results
+from ocvqa.core.files import DATA, read_json, write_json
+from ocvqa.engine.costs import job_seconds
+from ocvqa.engine.jobs import Job, walk
+from ocvqa.engine.store import default_home, read_record
+from ocvqa.experiments.experiment import load_experiment
+from ocvqa.experiments.exporting import make
+from ocvqa.experiments.pipeline import Pipeline
+from ocvqa.experiments.stages.readers import reader_job
+from ocvqa.experiments.stages.results import results_job
+from ocvqa.experiments.studies import Run
+from ocvqa.protocol.schemas import RUN
+
+PART_SECONDS = 4500
+
+
+def parts(pipeline: Pipeline, folder: Path) -> Iterator[tuple[str, list[Run]]]:
+    """The runs that the results in `folder` lack, study by study."""
+    done = set(load_results(folder)["results"][RUN].itertuples(index=False)) if folder.exists() else set()
+    for study, runs in pipeline.studies.items():
+        for dataset in dict.fromkeys(run.dataset for run in runs):
+            part: list[Run] = []
+            for run in (run for run in runs if run.dataset is dataset):
+                if (key := tuple(0 if value is None else value for value in run.columns.values())) not in done:
+                    if part and sum(job_seconds(reader_job(each)) for each in [*part, run]) > PART_SECONDS:
+                        yield f"{study}, {dataset.label}", part
+                        part = []
+                    part.append(run)
+                    done.add(key)
+            yield from [(f"{study}, {dataset.label}", part)] if part else []
+
+
+def add(part: Job, home: Path, folder: Path) -> None:
+    """Merge the results that `part` has made into `folder`."""
+    spent = read_json(folder / "parts.json") if folder.exists() else {}
+    spent |= {job.name: read_record(job.at(home).path)["cpu_seconds"] for job in walk([part]) if job.name not in spent}
+    with tempfile.TemporaryDirectory() as scratch:
+        merge_results([*([folder] if folder.exists() else []), part.at(home).path], scratch)
+        about = read_json(Path(scratch, "experiment.json"))
+        about |= {"config": read_json(part.at(home).path / "experiment.json")["config"]}
+        write_json(Path(scratch, "experiment.json"), about | {"cpu_seconds": round(sum(spent.values()))}, indent=1)
+        write_json(Path(scratch, "parts.json"), spent, indent=1)
+        shutil.rmtree(folder, ignore_errors=True)
+        shutil.copytree(scratch, folder)
+        folder.chmod(0o755)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("preset")
+    parser.add_argument("--only", metavar="TEXT", default="", help="the parts whose title has this text")
+    parser.add_argument("--list", action="store_true", help="show the parts that are left, and run none")
+    parser.add_argument("--commit", action="store_true", help="commit the results after each part")
+    parser.add_argument("--out", type=Path, help="default: data/results/PRESET")
+    parser.add_argument("--home")
+    args = parser.parse_args()
+    home, folder = default_home(args.home), args.out or DATA / "results" / args.preset
+    for title, runs in [part for part in parts(Pipeline(load_experiment(args.preset)), folder) if args.only in part[0]]:
+        minutes = sum(job_seconds(reader_job(run)) for run in runs) / 60
+        print(f"{title}: {len(runs)} runs, with about {minutes:.0f} CPU minutes of readers", flush=True)
+        if not args.list:
+            make(f"{args.preset}: {title}", [part := results_job(runs)], home, None, "auto")
+            add(part, home, folder)
+        if args.commit and not args.list:
+            subprocess.run(["git", "add", "."], cwd=folder, check=True)
+            subprocess.run(
+                ["git", "commit", "-m", f"Add results of {args.preset}: {title}", "."], cwd=folder, check=True
+            )
+
+
+if __name__ == "__main__":
+    main()
