@@ -76,7 +76,10 @@ class PlannedEncoder:
 
 def plan_encoders(name: str, entry: EncoderEntry) -> list[PlannedEncoder]:
     """One for each point of `entry`."""
-    planned = [PlannedEncoder(each, *found) for each, found in points_of(name, entry).items()]
+    planned = []
+    for its_name, (config, point) in points_of(name, entry).items():
+        builtin = None if Path(config.source).exists() else BACKBONES.get(config.source.lower())
+        planned.append(PlannedEncoder(its_name, replace(config, source=builtin.source) if builtin else config, point))
     for each in planned if isinstance(entry.layer, tuple) else ():
         each.others = tuple(planned)
     return planned
@@ -93,8 +96,6 @@ class Encoders(dict[str, PlannedEncoder]):
         for name, entry in own.items():
             if not name.strip() or "+" in name or name.lower() in BUILTIN:
                 raise InputError(f"encoders: {name!r} cannot be used: a name has no '+' and is not a builtin one")
-            if builtin := BACKBONES.get(str(entry.source).lower()):
-                entry = replace(entry, source=builtin.source)
             for each in plan_encoders(name, entry):
                 if self.setdefault(each.name, each) is not each:
                     raise InputError(f"encoders: two are called {each.name!r}; rename one")

@@ -38,6 +38,10 @@ class Entrant(NamedTuple):
         return self.encoder is None or self.encoder.config.source in CONTROLS.values()
 
 
+def _source_of(given: Any) -> Any:
+    return given.get("source") if isinstance(given, Mapping) else given
+
+
 def _settings_of(given: Any, name: str) -> tuple[dict[str, Any], str]:
     """The encoder's settings, and the suffix that its source ends in."""
     table = registered(dict(given) if isinstance(given, Mapping) else {"source": given}, name)
@@ -68,7 +72,7 @@ def _entrants(
     name: str | None, given: Any, more: str, changes: Mapping[str, Any], planned: Callable[..., Any]
 ) -> list[Entrant]:
     """One for each point of `given`, with the suffix `more`."""
-    table, suffix = _settings_of(given, name or default_name(given))
+    table, suffix = _settings_of(given, name or default_name(_source_of(given)))
     builtin = BUILTIN.get(str(table["source"]).lower())
     if builtin in (ORACLE, QUESTION_ONLY):
         if suffix + more or builtin == QUESTION_ONLY:
@@ -82,7 +86,9 @@ def _entrants(
         )
     else:
         control = next((each for each, source in CONTROLS.items() if source == table["source"]), None)
-        own = (control or default_name(given if callable(given) else table["source"])).replace("+", " ")
+        own = (control or default_name(_source_of(given) if callable(_source_of(given)) else table["source"])).replace(
+            "+", " "
+        )
         own += " (own)" * (own.lower() in BUILTIN)
     variant, table = _variant(suffix + more, own), located_encoder({**changes, **table}, Path())
     entrants = []
@@ -98,7 +104,11 @@ def entrants_of(
 ) -> list[Entrant]:
     """Each of `variants` of each encoder, which comes with its name or `None`. `changes` are encoder settings."""
     encoders = [(None if name is None else str(name).strip(), given) for name, given in encoders]
-    functions = [name or default_name(given) for name, given in encoders if callable(given)]
+    functions = [
+        name or default_name(_source_of(given))
+        for name, given in encoders
+        if not isinstance(_source_of(given), str | Path)
+    ]
     entrants, planned = dict[str, Entrant](), cache(plan_encoders)
     for (name, given), variant in product(encoders, variants):
         for entrant in _entrants(name, given, f"+{variant}" * (variant != "dense"), changes, planned):

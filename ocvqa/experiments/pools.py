@@ -8,6 +8,7 @@ __all__ = ['Pool', 'pools_of']
 # %% ../../nbs/experiments/pools.ipynb #ed72c2f0
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,7 +44,12 @@ def _frozen(name: str) -> Pool:
 
 def _imported(config: DatasetConfig) -> Pool:
     vocabulary, parts = read_parts(config)
-    found = list({entry.scene["image_filename"]: entry for part in parts.values() for entry in part.entries}.values())
+    found = [entry for part in parts.values() for entry in part.entries]
+    if len({Path(entry.scene["image_filename"]).stem for entry in found}) < len(found):  # parts may reuse names
+        found = [
+            replace(each, scene=each.scene | {"image_filename": f"{n}_{each.scene['image_filename']}"})
+            for n, each in enumerate(found)
+        ]
     entries = [found[number] for number in rng_for(0, "pool").permutation(len(found))[: config.most or 1000]]
     if not entries[0].has_mask and pixel_of(entries[0].scene, 0, None) is None:
         raise InputError(f"{entries[0].place}: the probe needs masks, or each object's pixel_coords")

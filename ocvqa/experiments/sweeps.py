@@ -9,6 +9,7 @@ __all__ = ['EncoderEntry', 'points_of']
 import dataclasses
 import glob
 import re
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -59,9 +60,9 @@ def _labels(values: list[Any], axis: str) -> list[str]:
 
 
 def _positions(labels: list[str]) -> list[float]:
-    numbers = [re.findall(r"^-\d+$|\d+", label) for label in labels]
-    columns = ([float(each[-n]) for each in numbers] for n in range(1, 1 + min(map(len, numbers))))
-    rising = (column for column in columns if len(set(column)) == len(labels) and (min(column) >= 0 or max(column) < 0))
+    numbers = [re.findall(r"^-\d+$|\d+(?:\.\d+)?", label) for label in labels]
+    columns = ([float(each[n]) for each in numbers] for n in range(min(map(len, numbers))))
+    rising = (column for column in columns if all(a < b for a, b in pairwise(column)))
     return next(rising, list(range(1, len(labels) + 1)))
 
 

@@ -45,7 +45,7 @@ def encoded(output: Output, images: int, config: EncoderConfig, summary: Tensor 
     """`output` in our layout."""
     tokens, grid = arrange_tokens(output, images, config)
     to_half(tokens, config.source)  # which refuses what cannot be stored
-    masks = None if output.masks is None else arrange_masks(output.masks, tokens.shape[1], config.source)
+    masks = None if output.masks is None else arrange_masks(output.masks, output.slots, config.source)
     if masks is not None and len(masks) != images:
         raise InputError(f"{config.source}: for a batch of {images} it returned masks for {len(masks)} images")
     return Encoded(tokens, tokens.mean(1) if summary is None else summary.float().cpu().numpy(), grid, masks)

@@ -51,6 +51,8 @@ def _table_of(phrase: str, vocabulary: Vocabulary) -> dict[str, list[str]]:
         owners = [name for name, known in meanings.items() if spelling in known]
         if len(owners) > 1:
             raise InputError(f"{spelling!r} is both a {owners[0]} and a {owners[1]}; write {{ {owners[0]} = ... }}")
+        if owners and owners[0] in list(table)[:-1]:
+            raise InputError("it seems to be several rules; put commas between them")
         if owners:
             table.setdefault(owners[0], []).append(spelling)
         elif spelling not in _FILLERS:

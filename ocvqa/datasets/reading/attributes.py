@@ -6,9 +6,11 @@
 __all__ = ['left_out', 'check_colour_shows']
 
 # %% ../../../nbs/datasets/reading/attributes.ipynb #545e3762
+import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,7 +33,9 @@ def _without(value: Any, keys: Collection[str], found: set[str]) -> Any:
 
 def left_out(entries: list[Entry], config: DatasetConfig) -> list[Entry]:
     """`entries`, less the attributes that no image shows."""
-    is_clevrtex = "ground_material" in entries[0].scene or entries[0].image.name.upper().startswith("CLEVRTEX_")
+    is_clevrtex = "ground_material" in entries[0].scene or bool(
+        re.fullmatch(r"CLEVRTEX_\w+_\d{6}_flat", (entries[0].mask or Path()).stem)
+    )
     keys, found = (
         [key.lower() for key in config.leave_out or ["color"] * (is_clevrtex and config.leave_out is None)],
         set[str](),

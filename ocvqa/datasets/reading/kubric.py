@@ -73,6 +73,6 @@ def name_sizes(entries: Sequence[Entry]) -> None:
     """Replace the sizes of videos' objects, where they are numbers, by words."""
     things = [thing for entry in entries if entry.image.name.startswith("rgba_") for thing in entry.scene["objects"]]
     things = [thing for thing in things if isinstance(thing.get("size"), int | float)]
-    middle = statistics.median(thing["size"] for thing in things) if things else 0
+    middle = statistics.median({thing["size"] for thing in things}) if things else 0
     for thing in things:
         thing["size"] = "large" if thing["size"] > middle else "small"

@@ -82,8 +82,8 @@ def read_layers(model: Any, layers: Sequence[int | str], run: Callable[[], objec
 
     def keep(place: int, module: nn.Module, given: Any, output: Any) -> None:
         output = output[0] if type(output) in (tuple, list) else output
-        outputs.setdefault(place, output.clone() if isinstance(output, Tensor) else output)
-        if len(outputs) == len(layers):
+        outputs[place] = output.clone() if isinstance(output, Tensor) else output
+        if len(outputs) == len(layers) and not any(isinstance(layer, str) for layer in layers):
             raise _Done
 
     with contextlib.ExitStack() as hooks, contextlib.suppress(_Done):

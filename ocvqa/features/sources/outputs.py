@@ -66,6 +66,7 @@ class Output(NamedTuple):
     tokens: np.ndarray
     masks: np.ndarray | None
     is_set: bool  # slots, which never tile the image
+    slots: int = 0  # how many masks to expect
 
 
 def _numbers(array: Tensor | np.ndarray) -> np.ndarray:
@@ -79,10 +80,21 @@ def read_output(output: Any, config: EncoderConfig) -> Output:
     masks_at = _choose(arrays, "masks", ("masks",), config)
     tokens, masks = _numbers(arrays[place]), _numbers(arrays[masks_at]) if masks_at else None
     is_set = place.rpartition(".")[2] == "slots"
-    if tokens.ndim > 3 and (is_set or tokens.shape[1] == config.frames):
-        is_video = masks is not None and masks.ndim > 3 and masks.shape[1] == tokens.shape[1]
-        tokens, masks = tokens[:, -1], masks[:, -1] if masks is not None and is_video else masks
-    return Output(tokens, masks, is_set)
+    if is_set and tokens.ndim > 3:  # axes of length 1 after the first mean nothing
+        tokens = tokens.reshape(*tokens.shape[:2], *([n for n in tokens.shape[2:] if n > 1] or [1]))
+    alike = masks is not None and masks.ndim > 3 and tokens.ndim > 3 and masks.shape[1:3] == tokens.shape[1:3]
+    frames = tokens.shape[1] if tokens.ndim > 3 and (is_set or alike or tokens.shape[1] == config.frames) else 0
+    tokens = tokens[:, -1] if frames else tokens
+    slots = (
+        arrays["slots"].shape[-2] if "slots" in arrays and place != "slots" else tokens.shape[min(1, tokens.ndim - 1)]
+    )
+    if (
+        masks is not None
+        and masks.ndim > 3
+        and (masks.shape[1] == frames or masks.shape[1:3] == (config.frames, slots))
+    ):
+        masks = masks[:, -1]
+    return Output(tokens, masks, is_set, slots)
 
 # %% ../../../nbs/features/sources/outputs.ipynb #43f4626f
 def _flattened(values: np.ndarray, axes: Axes) -> tuple[np.ndarray, Grid | None]:
@@ -123,17 +135,22 @@ def arrange_masks(masks: np.ndarray, slots: int, source: str) -> np.ndarray:
     given, masks = masks.shape, masks.reshape(len(masks), *([n for n in masks.shape[1:] if n > 1] or [1]))
     if slots == 1 and masks.ndim < 4:
         masks = masks[:, None]
-    if masks.ndim in (3, 4) and masks.shape[1] != slots == masks.shape[-1]:
+    counts, is_square = (slots, slots + 1), masks.ndim > 2 and masks.shape[-1] == masks.shape[-2]
+    if (
+        masks.ndim in (3, 4)
+        and masks.shape[1] != slots
+        and (masks.shape[-1] == slots or (masks.shape[-1] in counts and not is_square))
+    ):
         masks = np.moveaxis(masks, -1, 1)
-    if masks.ndim == 3 and masks.shape[1] == slots and (side := math.isqrt(masks.shape[2])) ** 2 == masks.shape[2]:
-        masks = masks.reshape(len(masks), slots, side, side)
-    elif masks.ndim == 3 and np.isin(masks, range(256)).all():  # each pixel holds its slot's number
+    if masks.ndim == 3 and masks.shape[1] in counts and (side := math.isqrt(masks.shape[2])) ** 2 == masks.shape[2]:
+        masks = masks.reshape(*masks.shape[:2], side, side)
+    elif masks.ndim == 3 and is_square and np.isin(masks, range(256)).all():  # each pixel holds its slot's number
         masks = np.moveaxis(
             np.eye(max(int(masks.max()) + 1, min(slots, 256)), dtype=np.float32)[masks.astype(int)], 3, 1
         )
-    if masks.ndim != 4 or masks.shape[1] > 256 or np.isnan(masks).any():
+    if masks.ndim != 4 or masks.shape[2] != masks.shape[3] or masks.shape[1] > 256 or np.isnan(masks).any():
         raise InputError(
-            f"{source}: its masks, shaped {given}, are not numbers shaped (images, slots, rows, columns) for up to 256 "
+            f"{source}: its masks, shaped {given}, are not numbers shaped (images, slots, side, side) for up to 256 "
             "slots; reshape them, or leave them out with masks=false"
         )
     return masks.clip(-1e4, 1e4)
