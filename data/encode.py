@@ -2,8 +2,8 @@
 
     python encode.py my_model.py:encode tokens.npz
 
-`encode` takes one RGB picture, as a PIL image, and returns an array shaped (tokens, width), or a dict with `tokens` or
-`slots` and perhaps `masks`, shaped (slots, rows, columns). From Python, call `save_tokens(encode, "tokens.npz")`.
+`encode` takes one RGB picture, as a PIL image, and returns an array shaped (tokens, width), or a dict or object with
+`tokens` or `slots` and perhaps `masks`, shaped (slots, rows, columns). From Python, call `save_tokens(encode, "tokens.npz")`.
 
 Take the file back, and give it to ocvqa as the encoder. Each array is stored under the checksum of its picture.
 """
@@ -26,10 +26,11 @@ IMAGES = Path(__file__).resolve().parent / "images"
 
 
 def _arrays(output: Any) -> dict[str, np.ndarray]:
-    given = output if isinstance(output, Mapping) else {"tokens": output}
-    kept = {name: given[name] for name in ("tokens", "slots", "masks") if name in given}
-    if not kept.keys() - {"masks"} or isinstance(output, tuple):
-        sys.exit("encode.py: return an array, or a dict with `tokens` or `slots`")
+    find = output.get if isinstance(output, Mapping) else lambda name: getattr(output, name, None)
+    kept = {name: find(name) for name in ("tokens", "slots", "masks") if find(name) is not None}
+    kept = {"tokens": output} if hasattr(output, "shape") else kept
+    if not kept.keys() - {"masks"}:
+        sys.exit("encode.py: return an array, or a dict or object with `tokens` or `slots`")
     kept = {name: each.detach().float().cpu() if hasattr(each, "detach") else each for name, each in kept.items()}
     return {name: np.asarray(each, np.float32) for name, each in kept.items()}
 

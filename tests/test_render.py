@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -98,11 +99,11 @@ def made_assets(tmp_path_factory):
     (folder / "scan/materials/textures").mkdir(parents=True)
     shutil.copy(folder / "red.png", folder / "scan/materials/textures")
     lines = (folder / "box.obj").read_text().splitlines()
-    backs = (
-        "f " + " ".join(each.rpartition("/")[0] for each in line.split()[:0:-1]) if line[:2] == "f " else ""
-        for line in lines
-    )
-    (folder / "doubled.obj").write_text("\n".join(f"{back}\n{line}" for back, line in zip(backs, lines, strict=True)))
+    points = [line for line in lines if line.startswith("v ")]
+    backs = [re.sub(r"(\d+)/(\d+)/\d+", lambda m: f"{int(m[1]) + len(points)}/{m[2]}", line) for line in lines]
+    backs = ["f " + " ".join(line.split()[:0:-1]) if line.startswith("f ") else "" for line in backs]
+    faces = [f"{back}\n{line}" for back, line in zip(backs, lines, strict=True) if line not in points]
+    (folder / "doubled.obj").write_text("\n".join([*points, *points, *faces]))
     (folder / "boxes.toml").write_text(ASSET_WORLD)
     return folder
 

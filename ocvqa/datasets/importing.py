@@ -21,7 +21,7 @@ from .export import read_description
 from .reading.attributes import check_colour_shows, left_out
 from .reading.config import DatasetConfig, Entry
 from .reading.kubric import name_sizes
-from .reading.layouts import SETS, Part, find_parts
+from .reading.layouts import SETS, Part, find_parts, stray_parts
 from .reading.masks import read_mask
 from .reading.splitting import choose_images, unrestricted
 from .scene_audit import check_leaks, combinations_in
@@ -118,7 +118,12 @@ def _given(config: DatasetConfig, names: Mapping[str, str]) -> Folder:
 
 def _made(config: DatasetConfig, most: Mapping[str, int], hold_out: Rules, seed: int) -> Folder:
     found, names = find_parts(config), _set_names(config)
-    sides = list(dict.fromkeys([names.get("train") or min(found), *(["test"] if "test" in found else []), *found]))[:2]
+    others = [name for name in ("test", *found) if name in found and name != names.get("train")]
+    if len(found) > 1 and "train" not in names:
+        raise InputError(
+            f"{config.path}: has the parts {', '.join(found)}; say which is for training, with sets = {{ train = ... }}"
+        )
+    sides = [*([names["train"]] if "train" in names else []), *others][:2]
     vocabulary, parts = read_parts(config, sides)
     pool = [entry for part in parts.values() for entry in part.entries]
     scenes = [combinations_in(entry.scene, vocabulary) for entry in pool]
@@ -147,6 +152,11 @@ def _made(config: DatasetConfig, most: Mapping[str, int], hold_out: Rules, seed:
 def open_folder(config: DatasetConfig, most: Mapping[str, int], hold_out: Rules = (), seed: int = 0) -> Folder:
     """Read a dataset and check its splits. Any that we make have at `most` so many images, by `hold_out` or `seed`."""
     names, path = _set_names(config), config.path
+    if not {"id", "cood"} & names.keys() and (strays := stray_parts(config)):
+        raise InputError(
+            f"{path}: is {strays[0].name} a test set? Name it, as in sets = {{ cood = ... }}, "
+            "or give the path of one part"
+        )
     has_splits = bool({"id", "cood"} & names.keys())
     most = {name: min(count, config.most or count) for name, count in most.items()}
     folder = _given(config, names) if has_splits else _made(config, most, hold_out, seed)

@@ -7,11 +7,11 @@ __all__ = ['Prediction', 'read_predictions', 'answers_by_set', 'Meanings']
 
 # %% ../../nbs/datasets/predictions.ipynb #593bb46c
 import json
-import string
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from ..core.errors import InputError
@@ -64,7 +64,11 @@ def read_predictions(given: Any) -> list[Prediction]:
     if isinstance(given, str | Path):
         return [_prediction(row, f"{given}: {place}") for place, row in _rows(Path(given).expanduser())]
     if isinstance(given, Mapping) and "question_id" in given:
-        given = pd.DataFrame(given)
+        if len(set((lengths := {key: np.size(values) for key, values in given.items()}).values())) > 1:
+            raise InputError(f"predictions: its lists differ in length: {lengths}")
+        given = pd.DataFrame({key: np.atleast_1d(values) for key, values in given.items()})
+    if not isinstance(given, Iterable):
+        raise InputError(f"predictions: should be a file, a table or a dict, not {given!r:.40}")
     if isinstance(given, Mapping | pd.Series):
         given = [{"question_id": key, "answer": answer} for key, answer in given.items()]
     rows = (
@@ -105,11 +109,11 @@ def answers_by_set(
 # %% ../../nbs/datasets/predictions.ipynb #9c5faaf2
 _NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
 _USUAL = {word: str(n) for n, word in enumerate(_NUMBERS.split())} | {"none": "0", "true": "yes", "false": "no"}
-_MARKS = string.punctuation.replace("-", "") + " “”‘’。"
+_MARKS = " \"'`*()[]“”‘’"
 
 
 def _key(text: str) -> str:
-    return fold(text).strip(_MARKS).replace("grey", "gray")
+    return fold(text).lstrip(_MARKS).rstrip(_MARKS + ".,!?;:。").replace("grey", "gray")
 
 
 class Meanings:

@@ -64,8 +64,10 @@ def pixel_digest(picture: Image.Image) -> str:
     return hashlib.sha256(f"{picture.width}x{picture.height}".encode() + picture.tobytes()).hexdigest()[:32]
 
 
-def is_plain(path: Path) -> bool:
-    """Whether the file's header asks for no turn, no scaling and no change of colours."""
+def is_plain(path: Path, thorough: bool = True) -> bool:
+    """Whether the file asks for no turn, scaling or change of colours. Unless `thorough`, only its header is read."""
     with _opened(path) as picture:
+        if thorough and picture.has_transparency_data and np.asarray(picture.convert("RGBA"))[..., 3].min() < 255:
+            return False
         turned = Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1) != 1
         return not (turned or picture.mode[0] in "IF" or _profile(picture))

@@ -66,11 +66,11 @@ def _was_used_with(encoder: PlannedEncoder, images: Artifact) -> bool:
 
 def check_named_arrays(encoder: PlannedEncoder, shard: Path) -> None:
     """Raise if the home of the image `shard` shows that the encoder's arrays are those of other pictures."""
-    ours, written = read_record(shard)["files"], encoder.planned_state
+    record, written = read_record(shard), encoder.planned_state
+    ours, title = record["files"], record["label"].rpartition(" ")[0]  # the label's world and set
     for other in stored(shard.parents[2]):
-        theirs = (
-            read_record(other.path)["files"] if other.name.startswith(("images/", "import/")) and other.exists() else {}
-        )
+        found = read_record(other.path) if other.name.startswith(("images/", "import/")) and other.exists() else {}
+        theirs = found["files"] if found.get("label", "").rpartition(" ")[0] == title else {}
         differing = (
             name
             for name in sorted(ours.keys() & theirs.keys())

@@ -56,13 +56,13 @@ def _import_cost(entries: list[Entry]) -> Work:
 IMPORT = Stage("import", import_shard, _import_cost)
 
 
-def _entry_key(entry: Entry) -> list[object]:
-    reading = [entry.numbers, entry.runs, not is_plain(entry.image)]
+def _entry_key(entry: Entry, is_first: bool) -> list[object]:
+    reading = [entry.numbers, entry.runs, not is_plain(entry.image, thorough=is_first)]  # planning cannot decode all
     return [entry.scene, stamp(entry.image), stamp(entry.mask), *(reading if any(reading) else ())]
 
 
 def import_jobs(title: str, entries: list[Entry], shard: int) -> Iterator[Job]:
     for span in _spans(len(entries), shard):
         part = entries[span.start : span.stop]
-        key = digest(list(map(_entry_key, part)))
+        key = digest([_entry_key(entry, entry is part[0]) for entry in part])
         yield IMPORT.job(f"import: {title} {span[0]}-{span[-1]}", entries=Keyed(part, key))

@@ -142,7 +142,11 @@ def arrange_masks(masks: np.ndarray, slots: int, source: str) -> np.ndarray:
         and (masks.shape[-1] == slots or (masks.shape[-1] in counts and not is_square))
     ):
         masks = np.moveaxis(masks, -1, 1)
-    if masks.ndim == 3 and masks.shape[1] in counts and (side := math.isqrt(masks.shape[2])) ** 2 == masks.shape[2]:
+    if (
+        masks.ndim == 3
+        and masks.shape[1] in counts[: 2 - is_square]
+        and (side := math.isqrt(masks.shape[2])) ** 2 == masks.shape[2]
+    ):
         masks = masks.reshape(*masks.shape[:2], side, side)
     elif masks.ndim == 3 and is_square and np.isin(masks, range(256)).all():  # each pixel holds its slot's number
         masks = np.moveaxis(
