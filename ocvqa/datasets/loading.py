@@ -66,6 +66,10 @@ class VqaDataset:
 
     def to_huggingface(self) -> Any:
         """The same items as a `datasets.Dataset`, whose `image` and `mask` are PIL images of the stored files."""
+        if self._size or self._transform:
+            raise InputError(
+                "to_huggingface gives the stored files; leave out size and transform, and use its set_transform"
+            )
         try:
             import datasets
         except ImportError:

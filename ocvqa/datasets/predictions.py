@@ -66,7 +66,7 @@ def read_predictions(given: Any) -> list[Prediction]:
     if isinstance(given, Mapping) and "question_id" in given:
         if len(set((lengths := {key: np.size(values) for key, values in given.items()}).values())) > 1:
             raise InputError(f"predictions: its lists differ in length: {lengths}")
-        given = pd.DataFrame({key: np.atleast_1d(values) for key, values in given.items()})
+        given = pd.DataFrame({key: np.atleast_1d(np.array(values, object)) for key, values in given.items()})
     if not isinstance(given, Iterable):
         raise InputError(f"predictions: should be a file, a table or a dict, not {given!r:.40}")
     if isinstance(given, Mapping | pd.Series):

@@ -16,7 +16,7 @@ from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, StringConstraints
+from pydantic import BeforeValidator, Field, StringConstraints
 
 from ..core.errors import InputError, unknown
 from ..core.files import DATA, check_version, read_toml
@@ -38,6 +38,8 @@ from ..worlds.rules import Rules
 # %% ../../nbs/experiments/experiment.ipynb #65411613
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, pattern=r"^[^\x00-\x1f]*$")]
 Names = Annotated[tuple[Name, ...], Field(min_length=1)]
+_Objects = Annotated[int, Field(ge=1, le=64)]
+_Range = Annotated[tuple[_Objects, _Objects], BeforeValidator(lambda x: x.split(",") if isinstance(x, str) else x)]
 _Images = Annotated[int, Field(ge=2, le=1_000_000)]
 
 
@@ -53,9 +55,7 @@ class DataConfig:
     redraw: bool = False  # each of `seeds` is added to `seed`, and so has its own held-out set, scenes and questions
     frozen: bool = False  # read a shipped set, where one holds all the images that would be rendered
     hold_out: Rules = ()  # the held-out combinations, in place of a random draw
-    crowded: tuple[Count, Annotated[int, Field(ge=1, le=64)]] | None = (
-        None  # the fewest and most objects of a further test set
-    )
+    crowded: _Range | None = None  # the fewest and most objects of a further test set
     _always_keyed = "seed train val test shard"
 
     def __post_init__(self) -> None:

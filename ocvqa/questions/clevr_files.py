@@ -67,7 +67,8 @@ def _seen_values(objects: list[dict[str, Any]]) -> dict[str, list[str]]:
         words = sum(isinstance(value, str) and any(map(str.isalpha, value)) for value in values)
         mostly_words = words > 0 and 2 * (words + values.count(None)) > len(objects)
         if fold(key) and fold(key).split()[-1] not in _BOOKKEEPING and key not in RESERVED and mostly_words:
-            seen[key] = sorted({fold(str(value)) for value in values if isinstance(value, str | None)} - {""})
+            kinds: Any = str if key in _SPOKEN_ORDER else str | None  # an object may lack a texture, but not a size
+            seen[key] = sorted({fold(str(value)) for value in values if isinstance(value, kinds)} - {""})
     return seen
 
 # %% ../../nbs/questions/clevr_files.ipynb #bd021859
