@@ -58,7 +58,7 @@ def _plan(args: Namespace) -> _Output:
 
     pipeline = _pipeline(args)
     machine = this_machine("cpu", args.workers, pipeline.experiment.threads)
-    plan = pipeline.plan(default_home(args.home), machine)
+    plan = pipeline.plan(default_home(args.home), machine, args.device)
     counts, steps = Counter(run["study"] for run in plan["runs"]), Counter[str]()
     for run in plan["runs"]:
         steps[run["study"]] += run["steps"]
@@ -68,7 +68,9 @@ def _plan(args: Namespace) -> _Output:
         f"Left to do: {plan['jobs']:,} jobs, {plan['images']:,} images to render, "
         f"{size_text(plan['disk_gb'] * 1e9)} of disk"
     )
-    return _Output(plan, f"{table}\n\n{left}, about {time} on this machine's CPUs.")
+    kinds = ", ".join(f"{kind} {hours:,.1f}" for kind, hours in plan.get("gpu_hours_by_kind", {}).items())
+    gpu = f"\nBeside that, {plan['gpu_hours']:,.1f} GPU hours ({kinds}), at rates {plan['gpu_rates']}." if kinds else ""
+    return _Output(plan, f"{table}\n\n{left}, about {time} on this machine's CPUs.{gpu}")
 
 
 def _report(args: Namespace) -> _Output:
@@ -203,10 +205,17 @@ def _answer(args: Namespace) -> _Output:
 
 
 def _bench(args: Namespace) -> _Output:
-    from ocvqa.bench.suite import run_benchmarks
+    if args.device == "cpu":
+        from ocvqa.bench.suite import run_benchmarks
 
-    rows = run_benchmarks(args.names)
-    return _Output(rows, tabulate(rows, "keys", floatfmt=".4g"))
+        rows = run_benchmarks(args.names)
+    else:
+        from ocvqa.bench.gpu import run_gpu_benchmarks
+
+        rows = run_gpu_benchmarks(args.names, args.device, default_home(args.home))
+    return _Output(
+        rows, tabulate(rows, "keys", floatfmt=".4g"), int(any("FAILED" in row.get("check", "") for row in rows))
+    )
 
 
 def _doctor(args: Namespace) -> _Output:
@@ -317,7 +326,7 @@ def _parser() -> ArgumentParser:
     for option in (probe, run, plan, export, score, images):
         option("--workers", metavar="N", type=_at_least(1), help="jobs at a time (default: as many as fit the cores)")
     for option in (probe, run, export, score, images):
-        option("--device", choices=["auto", "cpu", "cuda"], default="auto")
+        option("--device", choices=["auto", "cpu", "cuda", "mps"], default="auto")
     option = command(_report, "draw the tables and figures of existing results")
     option(
         "results", nargs="+", metavar="RESULTS", help="an experiment, a results.csv or 'published'; several are merged"
@@ -340,7 +349,12 @@ def _parser() -> ArgumentParser:
     option = command(_answer, "run each question's program on its scene")
     option("scenes", metavar="SCENES", type=Path)
     option("questions", metavar="QUESTIONS", type=Path)
-    command(_bench, "time each stage beside a plain baseline")("names", nargs="*", metavar="NAME", help="default: all")
+    plan(
+        "--device", choices=["cpu", "cuda"], default="cpu", help="cuda adds GPU hours, at the rates that bench measured"
+    )
+    option = command(_bench, "time each stage beside a plain baseline")
+    option("names", nargs="*", metavar="NAME", help="default: all")
+    option("--device", choices=["cpu", "cuda", "mps"], default="cpu")
     command(_doctor, "check Blender, models, device and disk")
     command(_status, "show which jobs are done, running and failed")
     command(_verify, "check stored files against their checksums")(

@@ -15,7 +15,7 @@ RELEASES = sorted(path.parent for path in pin.HERE.glob("*/keys.json"))
 assert RELEASES
 
 # Kinds whose keys have changed on purpose since the release, so that users make them again. Name those downstream too.
-REVISED = {"scores", "probe", "results"}
+REVISED = {"audit", "scores", "probe", "results"}
 # The only kinds that may be among them. Whatever renders, asks, encodes or trains keeps its keys for good.
 CHEAP = {"audit", "scores", "slot-scores", "probe", "results"}
 

@@ -73,9 +73,21 @@ def simulate_run(run, rows):
             rows["results"].append(
                 label | interval | {"step": step, "flops": step * cost, "accuracy": accuracy, "n": 400 * IMAGES}
             )
-    groups = [*product(["family", "attribute", "combination"], ["one", ODD]), ("kind", "count"), WHOLE_OBJECT]
+    groups = [
+        *product(["family", "attribute", "combination"], ["one", ODD]),
+        ("kind", "count"),
+        ("scene-objects", "3"),
+        WHOLE_OBJECT,
+    ]
     for test_set, (by, value) in product(["id", "cood"], groups):
         rows["breakdown"].append(run | {"test_set": test_set, "by": by, "value": value, "accuracy": skill / 2, "n": 90})
+    if run["reader"] == "tf2" and run["split"] in ("easy", "given"):
+        place, lean = (
+            run | {"test_set": "cood"},
+            {"toward_seen": 60, "by_chance": 50, "lean": 10, "lean_low": -2, "lean_high": 22},
+        )
+        rows["mistakes"] += [place | {"attribute": ODD, "truth": "one", "said": said, "n": 5} for said in ("one", ODD)]
+        rows["leans"].append(place | lean | {"attribute": "(all)", "n": 5})
     rows["losses"] += [run | {"step": step, "loss": 90 / skill * step**-0.1} for step in steps]
     flops = {"step_flops": cost, "step_flops_attention": 1.4 * cost, "reader_flops": steps[-1] * cost}
     shared = {"encoder_flops": 2e13, "pretrain_flops": 1e12 * run["slots"], "seconds": 60}
@@ -85,7 +97,7 @@ def simulate_run(run, rows):
 
 
 def simulate(folder, runs):
-    rows = {name: [] for name in ["results", "images", "breakdown", "losses", "costs", "slots"]}
+    rows = {name: [] for name in ["results", "images", "breakdown", "losses", "costs", "slots", "mistakes", "leans"]}
     for values in runs:
         run = dict(zip(RUN, values, strict=True))
         simulate_run(
@@ -98,6 +110,8 @@ def simulate(folder, runs):
         "worlds": {},
         "audits": [],
         "samples": [],
+        "failures": [],
+        "encoders": {ODD: {"point": {"sweep": ODD, "axis": "checkpoint", "label": ODD, "x": 1}}},
     }
     experiment["deviations"] = [{"setting": "budget.steps", "paper": 600_000, "ours": ODD}]
     experiment["slot_recipes"] = {"dinosaurv2": {"slots": 7, "schedule": ODD}}
@@ -120,6 +134,15 @@ def simulate(folder, runs):
         }
         asked = [{"question": f"Is there a {ODD}? " * length, "answer": ODD} for length in (1, 6, 3)]
         experiment["samples"] += [place | pictures | {"set": name, "questions": asked} for name in ("id", "cood")]
+        worst = {
+            "representation": ODD,
+            "reader": "tf2",
+            "number": 0,
+            "wrong": 1,
+            "asked": 2,
+            "image": pictures["image"],
+        }
+        experiment["failures"].append(place | worst | {"questions": [asked[0] | {"prediction": ODD}]})
         questions = {"sets": [{"set": "id", "guess_by_template": 37.0}], "templates": [{"template": ODD}]}
         scenes = [{"set": "train", "images": FULL, "leaks": 0}]
         experiment["audits"].append(place | {"scenes": scenes, "questions": questions, "sheet": "samples/scene.png"})
@@ -153,7 +176,7 @@ def test_a_full_grid_yields_every_item_and_names_stay_text(results, tmp_path):
     report = build_report(results, out)
     assert {out / name for item in ITEMS.values() for name in item.files.values()} < set(report["files"])
     pages = {path.name: Parsed(path) for path in out.glob("*.html")}
-    assert len(pages) == 6
+    assert len(pages) == 7
     for name, page in pages.items():
         assert f"Simulated. {ODD}" in page.text and "<b>R&" not in (out / name).read_text(encoding="utf-8")
         assert "import " not in page.text

@@ -102,7 +102,17 @@ def check_cluster(cluster: ClusterConfig, device: str) -> None:
         raise InputError("cluster.executor is 'slurm', but there is no sbatch here; run on the cluster's login node")
 
 
-_ENDED = ("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "BOOT_FAIL", "DEADLINE")
+_ENDED = (
+    "COMPLETED",
+    "FAILED",
+    "CANCELLED",
+    "TIMEOUT",
+    "OUT_OF_MEMORY",
+    "NODE_FAIL",
+    "BOOT_FAIL",
+    "DEADLINE",
+    "PREEMPTED",
+)
 _ENDED_LOCALLY = ("FINISHED", "INTERRUPTED")
 _GRACE_SECONDS = 90  # for a network file system to show what a node wrote, or for SLURM to requeue
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.errors import InputError
+from .accelerators import Accelerator, accelerators
 
 # %% ../../nbs/engine/hardware.ipynb #65ae6efb
 def _cores() -> int:
@@ -22,13 +23,15 @@ def _cores() -> int:
 
 def describe_hardware(device: str = "cpu") -> str:
     """The processor that `device` stands for. Naming a GPU starts CUDA."""
-    if device != "cpu":
+    if device == "cuda":
         import torch
 
         return torch.cuda.get_device_name()
     listing = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.+)", listing.read_text()) if listing.exists() else None
-    return f"{named[1] if named else platform.processor() or platform.machine()}, {_cores()} cores"
+    return f"{named[1] if named else platform.processor() or platform.machine()}, {_cores()} cores" + f", {device}" * (
+        device != "cpu"
+    )
 
 # %% ../../nbs/engine/hardware.ipynb #48aa0ba4
 @dataclass(frozen=True)
@@ -38,23 +41,25 @@ class Machine:
     workers: int
     threads: int  # for each job
     gpus: tuple[str, ...] = ()  # as CUDA_VISIBLE_DEVICES names them; one job at a time on each
+    device: str = "cuda"  # their kind
+    on_cpu: frozenset[str] = frozenset()  # kinds of job that stay off them
 
 
-def _visible_gpus() -> tuple[str, ...]:
-    import torch
-
-    count = torch.cuda.device_count()  # asks the driver, without starting CUDA
-    named = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return tuple(named.split(",")[:count]) if named else tuple(map(str, range(count)))
+def _usable(device: str) -> list[Accelerator]:
+    """The GPUs for `device`, or for "auto" any. Says why one is passed over."""
+    found = [] if device == "cpu" else [each for each in accelerators() if device in ("auto", each.device)]
+    faults = [f"{each.title} ({each.name}) cannot be used: {each.fault}" for each in found if each.fault]
+    if device not in ("auto", "cpu") and len(faults) == len(found):
+        cause = "; ".join(faults) or "PyTorch sees no GPU of that kind here"
+        raise InputError(f"--device {device}: {cause}; use --device cpu, or see `ocvqa doctor`")
+    for fault in faults:
+        print(f"ocvqa: {fault}. Match PyTorch's build to the card and its driver", file=sys.stderr)
+    return [each for each in found if not each.fault]
 
 
 def this_machine(device: str = "auto", workers: int | None = None, threads: int | None = None) -> Machine:
     """The largest share of this machine that does not oversubscribe it, with at most `workers` jobs at once."""
-    cores = _cores()
-    gpus = () if device == "cpu" else _visible_gpus()
-    if device == "cuda" and not gpus:
-        raise InputError("--device cuda: PyTorch sees no GPU here; use --device cpu, or see `ocvqa doctor`")
-    if gpus and sys.modules["torch"].cuda.is_initialized():  # and so could not be used after a fork
-        raise InputError("an encoder started CUDA while it was loaded; leave it on the CPU, and ocvqa will move it")
+    cores, gpus = _cores(), _usable(device)
     threads = min(cores, threads or max(1, min(8, cores // max(4, len(gpus)))))
-    return Machine(min(workers or cores, cores // threads), threads, gpus)
+    names = tuple(each.name for each in gpus)
+    return Machine(min(workers or cores, cores // threads), threads, names, gpus[0].device if gpus else "cuda")

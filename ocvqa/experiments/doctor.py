@@ -15,16 +15,36 @@ from typing import Any
 
 from ..core.errors import OcvqaError
 from ..core.files import size_text
-from ..engine.hardware import describe_hardware, this_machine
+from ..core.seeding import rng_for
+from ..engine.accelerators import accelerators
+from ..engine.hardware import describe_hardware
+from ..engine.store import check_locks
 from ..features.pretrained import Pretrained, has_bfloat16
 from ..protocol.backbones import PINNED
-from ..render.sheets import shape_sheet
+from ..render.renderer import Renderer
+from ..render.shots import RenderConfig, shot_of
+from ..worlds.sampling import propose_scenes
 from ..worlds.world import load_world
 
 # %% ../../nbs/experiments/doctor.ipynb #31905988
-def _blender() -> str:
-    shape_sheet(load_world("clevrtex"), ["cube"], size=32, samples=1)
-    return "Cycles rendered a test picture"
+def _blender(device: str = "cpu") -> str:
+    world = load_world("clevrtex")
+    with Renderer(world, RenderConfig(size=32, samples=1), device) as renderer:
+        renderer.render(
+            shot_of(
+                world,
+                next(propose_scenes(world, world.vocabulary.combinations(), renderer.geometry, rng_for(0, "doctor"))),
+            )
+        )
+    python = os.environ.get("OCVQA_BLENDER_PYTHON")
+    return "Cycles rendered a test picture" + " on the GPU" * (device != "cpu") + f", in {python}" * bool(python)
+
+
+def _blender_on_gpu() -> str:
+    try:
+        return _blender("cuda")
+    except OcvqaError as error:
+        raise OcvqaError(f"{error}; --set render_device=cpu renders on the CPUs, and trains on the GPU") from None
 
 
 def _model(source: str) -> str:
@@ -36,14 +56,11 @@ def _model(source: str) -> str:
 
 
 def _device() -> str:
-    import torch
-
-    if gpus := this_machine().gpus:
-        try:
-            torch.ones(1, device="cuda").item()
-        except RuntimeError as error:
-            raise OcvqaError(f"CUDA fails ({error}); match PyTorch to the driver, or use --device cpu") from None
-        return f"{len(gpus)} × {describe_hardware('cuda')}"
+    if found := accelerators():
+        titles = "; ".join(each.title + f" cannot be used: {each.fault}" * bool(each.fault) for each in found)
+        if all(each.fault for each in found):
+            raise OcvqaError(f"{titles}. Match PyTorch's build to the card and its driver, or use --device cpu")
+        return titles
     return f"no GPU; {describe_hardware()}, {'with' if has_bfloat16('cpu') else 'without'} bfloat16"
 
 
@@ -51,6 +68,7 @@ def _disk(home: Path) -> str:
     existing = next(path for path in (home, *home.parents) if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise OcvqaError(f"{existing} is not a folder that you can write to; choose another --home")
+    check_locks(existing)
     if (free := shutil.disk_usage(existing).free) < 2e9:
         raise OcvqaError(f"only {size_text(free)} free at {home}; free some space or choose another --home")
     return f"{size_text(free)} free at {home}"
@@ -68,6 +86,11 @@ def examine(home: Path) -> list[dict[str, Any]]:
     models = {source: partial(_model, source) for source in PINNED}
     checks: dict[str, Callable[[], str]] = {
         "blender": _blender,
+        **(
+            {"blender on the GPU": _blender_on_gpu}
+            if any(each.device == "cuda" and not each.fault for each in accelerators())
+            else {}
+        ),
         **models,
         "device": _device,
         "disk": partial(_disk, home),

@@ -17,6 +17,7 @@ from ..core.settings import identity
 from .sweeps import EncoderEntry, points_of
 from ..features.config import EncoderConfig
 from ..features.examining import Examined, encoder_fingerprint, examine
+from ..features.sources.custom import register_object, registered_object
 from ..protocol.backbones import BACKBONES, Shape
 from ..protocol.names import Point
 from ..protocol.representations import BASELINES, BUILTIN, Representation, compose, representation
@@ -30,6 +31,16 @@ class PlannedEncoder:
     point: Point | None = None
     others: tuple["PlannedEncoder", ...] = field(default=(), repr=False)  # the layers of its sweep, itself among them
     generation: int = 0  # how many behaviours had this fingerprint before it
+
+    def __getstate__(self) -> dict[str, Any]:
+        """An encoder that lives in this process travels with it to another."""
+        is_object = self.config.source.startswith("object:")
+        return vars(self) | {"_object": registered_object(self.config.source) if is_object else None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if (found := state.pop("_object")) is not None:
+            register_object(found, state["config"].source.removeprefix("object:"))
+        vars(self).update(state)
 
     @cached_property
     def examined(self) -> Examined:

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import field, fields
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StringConstraints
 
@@ -106,6 +106,7 @@ class Experiment:
     budget: Budget = Budget()
     budget_for: dict[str, dict[str, Any]] = field(default_factory=dict)  # changes for one reader, or one baseline
     cluster: ClusterConfig = ClusterConfig()
+    render_device: Literal["auto", "cpu", "cuda"] = "auto"  # by default, that of the other jobs
     threads: Count | None = None  # for each job on this machine; by default a quarter of the cores, up to 8
     _always_keyed = """name note worlds datasets splits representations readers seeds studies only encoders data
         render questions text slots slot_training slot_training_for reader training budget"""
@@ -204,6 +205,7 @@ def _tidy(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
 
 # %% ../../nbs/experiments/experiment.ipynb #9278b0a6
 FORMAT = 1
+_PLACEMENT = ("cluster", "threads", "render_device")  # where jobs run, and not what they make
 
 
 def presets() -> list[str]:
@@ -263,7 +265,7 @@ def load_experiment(source: str | Path, overrides: Mapping[str, Any] | None = No
     table = _read(_find(source, Path()))
     if changes := _tidy(overrides or {}, Path()):
         table = merge(table, changes)
-        protocol = {key: value for key, value in changes.items() if key not in ("cluster", "threads")}
+        protocol = {key: value for key, value in changes.items() if key not in _PLACEMENT}
         if protocol and "name" not in changes:
             table["name"] += f"-{digest(repr(sorted(flatten(protocol))))[:6]}"
     return parse(Experiment, table, "--set")
@@ -285,7 +287,7 @@ def _file_name(source: str) -> str:
 
 def describe(experiment: Experiment, form: Callable[[Any], Any] = identity) -> dict[str, Any]:
     """The settings as plain data that can be published: file names stand for paths, and the cluster is left out."""
-    table = {key: value for key, value in form(experiment).items() if key not in ("cluster", "threads")}
+    table = {key: value for key, value in form(experiment).items() if key not in _PLACEMENT}
     table["worlds"] = [Path(item).name for item in table["worlds"]]
     datasets = [identity(each) | {"path": Path(each.path).name} for each in experiment.datasets]
     table["datasets"] = [each if len(each) > 1 else each["path"] for each in datasets]

@@ -12,6 +12,7 @@ import inspect
 import os
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +22,12 @@ from ..engine.cluster import ClusterConfig, check_cluster, check_kinds
 from ..engine.costs import check_disk, disk_bytes, wall_seconds
 from ..engine.hardware import Machine, this_machine
 from ..engine.home import check_intact, experiment_folder, publish, update_manifest
-from ..engine.jobs import Job, Keyed, Stage, digest, walk
+from ..engine.jobs import STAGES, Job, Keyed, Stage, digest, walk
 from ..engine.scheduler import build
-from ..engine.store import checksum
+from ..engine.store import check_locks, checksum
 from .calibration import calibrate
 from .experiment import Experiment
+from .gpu_costs import gpu_hours, is_priced
 from .stages.data import Dataset, datasets_of
 from .stages.freshness import pass_over_stale
 from .stages.images import RENDER, image_count
@@ -61,6 +63,7 @@ def get_ready(everything: list[Job], home: Path, datasets: Iterable[Dataset] = (
         home.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"{home}: cannot be used as the home folder: {error.strerror}") from None
+    check_locks(home)
     jobs = walk(everything, missing_in=home)
     check_disk(jobs, home)
     check_intact([job.at(home) for job in everything if job.at(home).exists()])
@@ -95,14 +98,19 @@ def _check_encoders(experiment: Experiment, runs: list[Run]) -> None:
 
 def _placement(experiment: Experiment, workers: int | None, device: str) -> tuple[Machine, ClusterConfig | None, str]:
     """How many jobs run at once, where, and on which device."""
-    cluster = experiment.cluster
+    cluster, rendering = experiment.cluster, experiment.render_device
+    on_cpu = frozenset([RENDER.kind] * (rendering == "cpu"))
+    if rendering == "cuda" and device == "cpu":
+        on_cpu = frozenset(STAGES) - {RENDER.kind}
+    device = "cuda" if rendering == "cuda" else device
     if cluster.executor == "none":
-        return this_machine(device, workers, experiment.threads), None, device
+        machine = this_machine(device, workers, experiment.threads)
+        return replace(machine, on_cpu=on_cpu if machine.device == "cuda" else frozenset([RENDER.kind])), None, device
     at_once = min(cluster.max_jobs, workers or cluster.max_jobs)
     check_cluster(cluster, device)
     if cluster.executor == "local":
         return this_machine("cpu", at_once, experiment.threads), cluster, "cpu"
-    return Machine(at_once, threads=1), cluster, device
+    return Machine(at_once, threads=1, on_cpu=on_cpu), cluster, device
 
 # %% ../../nbs/experiments/pipeline.ipynb #ed9ab5be
 def data_artifacts(dataset: Dataset) -> dict[str, Any]:
@@ -141,11 +149,12 @@ class Pipeline:
         self.results = results_job(self.runs)
         self.report = _report_job(experiment, self.results)
 
-    def plan(self, home: Path, machine: Machine | None = None) -> dict[str, Any]:
-        """Every run, and the images, disk and time of whatever `home` still lacks."""
+    def plan(self, home: Path, machine: Machine | None = None, device: str = "cpu") -> dict[str, Any]:
+        """Every run, and the images, disk and time of whatever `home` still lacks. For "cuda", also its GPU hours."""
         missing = walk(walk([self.report]), missing_in=home)
         machine = machine or this_machine("cpu", threads=self.experiment.threads)
-        return {
+        on_gpu = gpu_hours(missing, home) if device == "cuda" else {}
+        return on_gpu | {
             "runs": [
                 {"study": study, **run.columns, "steps": reader_plan(run).checkpoints[-1]}
                 for study, runs in self.studies.items()
@@ -153,7 +162,10 @@ class Pipeline:
             ],
             "images": image_count(job for job in missing if job.stage is RENDER),
             "disk_gb": round(disk_bytes(missing) / 1e9, 3),
-            "hours": round(wall_seconds(missing, machine, calibrate()) / 3600, 4),
+            "hours": round(
+                wall_seconds([job for job in missing if not (on_gpu and is_priced(job))], machine, calibrate()) / 3600,
+                4,
+            ),
             "jobs": len(missing),
         }
 
@@ -172,6 +184,7 @@ class Pipeline:
         experiment, everything = self.experiment, walk([self.report])
         placement = _placement(experiment, workers, device)
         get_ready(everything, home, dict.fromkeys(run.dataset for run in self.runs))
+        check_locks(home, across_machines=experiment.cluster.executor == "slurm")
         update_manifest(home, experiment.name, jobs={job.name: job.label for job in everything})
         try:
             self._finish(self.runs, self.results, home, placement)

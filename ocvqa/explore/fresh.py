@@ -34,7 +34,7 @@ def on_cpu(encoder: Any) -> Any:
             else list(map(on_cpu, encoder))
         )
     torch = sys.modules.get("torch")
-    on_gpu = torch and isinstance(encoder, torch.nn.Module) and any(each.is_cuda for each in encoder.parameters())
+    on_gpu = torch and isinstance(encoder, torch.nn.Module) and any(not each.is_cpu for each in encoder.parameters())
     return copy.deepcopy(encoder).cpu() if on_gpu else encoder
 
 # %% ../../nbs/explore/fresh.ipynb #7e83ded9
@@ -54,8 +54,8 @@ def _serve(reply: str, parent: str) -> None:
 def in_fresh_process(function: Callable[..., Any], **arguments: Any) -> Any:
     """What `function` returns, which must be plain data. It is one that runs jobs with `device` and `workers`."""
     device, workers = arguments["device"], arguments["workers"]
-    if device not in ("auto", "cpu", "cuda") or (workers is not None and workers < 1):
-        raise InputError(f"device must be 'auto', 'cpu' or 'cuda', and workers 1 or more, not {device!r} and {workers}")
+    if device not in ("auto", "cpu", "cuda", "mps") or (workers is not None and workers < 1):
+        raise InputError(f"device must be auto, cpu, cuda or mps, and workers 1 or more, not {device!r} and {workers}")
     try:
         request = cloudpickle.dumps(sys.path) + cloudpickle.dumps((function, arguments))
     except Exception as error:

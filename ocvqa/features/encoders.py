@@ -18,6 +18,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from ..core.cores import read_ahead
 from ..core.errors import InputError
 from ..core.files import write_json
 from ..core.progress import track
@@ -30,6 +31,7 @@ from .sources.backbones import Backbone, load_backbone
 from .sources.custom import load_callable
 from .sources.internals import load_weights, read_layers
 from .sources.outputs import Output, arrange_masks, arrange_tokens, read_output
+from .sources.travel import OnOneDevice
 from .tokens import ArrayWriter, Grid, to_half
 from ..worlds.images import ImageSet
 
@@ -83,6 +85,7 @@ class Encoder:
         self.config, self.device, self.model = config, device, _load(config)
         if isinstance(self.model, nn.Module):
             self.model.eval().to(device)
+        self._travel = OnOneDevice() if config.kind == "code" and device != "cpu" else contextlib.nullcontext()
 
     def outputs(
         self, pixels: Tensor, layers: Sequence[Any], seed: int = 0, precision: Precision | None = None
@@ -92,7 +95,11 @@ class Encoder:
         run, inner = (model.hidden, model.model) if isinstance(model, Backbone) else (model, model)
         precision = (precision or self.config.precision) if isinstance(model, Backbone) else "float32"
         try:
-            with inference(precision, self.device), torch.random.fork_rng([] if self.device == "cpu" else None):
+            with (
+                inference(precision, self.device),
+                torch.random.fork_rng(None if self.device == "cuda" else []),
+                self._travel,
+            ):
                 torch.manual_seed(seed)
                 return [run(given)] if layers[0] is None else read_layers(inner, layers, lambda: run(given))
         except (MemoryError, torch.OutOfMemoryError):
@@ -185,9 +192,10 @@ def encode_images(configs: dict[Path, EncoderConfig], image_shard: Path, device:
     images, size = ImageSet([image_shard]), CPU_BATCH if device == "cpu" else 64
     source, writers = _Source(list(configs.values()), images, device), list[_ShardWriter]()
     with contextlib.ExitStack() as files:
-        for start in track(range(0, len(images), size), "batch"):
-            batch = range(start, min(start + size, len(images)))
-            found = source(batch, pictures := [images.image(number) for number in batch])
+        batches = [range(start, min(start + size, len(images))) for start in range(0, len(images), size)]
+        decoded = read_ahead(lambda batch: list(map(images.image, batch)), batches, 0 if device == "cpu" else 6)
+        for batch, pictures in zip(track(batches, "batch"), decoded, strict=True):
+            found = source(batch, pictures)
             writers = writers or [
                 _ShardWriter(out, len(images), first, configs[out].source, files)
                 for out, first in zip(configs, found, strict=True)

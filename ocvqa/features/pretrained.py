@@ -140,7 +140,7 @@ def has_bfloat16(device: str) -> bool:
     import torch
 
     if device != "cpu":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
 
 
@@ -150,5 +150,5 @@ def inference(precision: Precision, device: str) -> Iterator[None]:
     import torch
 
     low = precision == "auto" and has_bfloat16(device)
-    with torch.no_grad(), torch.autocast(torch.device(device).type, torch.bfloat16, enabled=low):
+    with torch.no_grad(), torch.autocast("cuda" if device == "cuda" else "cpu", torch.bfloat16, enabled=low):
         yield

@@ -61,10 +61,10 @@ class Projection(nn.Module):
 
     def fit(self, batches: Iterable[Tensor]) -> None:
         """Find the means and the components from batches of training tokens."""
-        images, total = 0, torch.zeros_like(self.mean, dtype=torch.float64)
+        images, total = 0, torch.zeros(self.mean.shape, dtype=torch.float64)
         products = total.new_zeros(total.shape[1], total.shape[1])
         for batch in batches:
-            batch = batch.double()
+            batch = batch.cpu().double()  # not every device has float64
             images, total = images + len(batch), total + batch.sum(0)
             products += batch.flatten(0, 1).T @ batch.flatten(0, 1)
         mean = total / images

@@ -9,12 +9,14 @@ __all__ = ['APT_LINE', 'serve', 'Renderer']
 import contextlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import threading
 import time
 from collections.abc import Iterator
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, Self
 
@@ -32,9 +34,15 @@ from ..worlds.world import World, assets_of
 APT_LINE = "sudo apt-get install -y libgl1 libx11-6 libxext6 libxfixes3 libxi6 libxrender1 libxkbcommon0 libsm6 libice6"
 
 
+_NEEDS = "'bpy>=4.5,<4.6' 'numpy<2' pillow scipy pydantic filelock psutil tqdm"  # all that a worker imports
+
+
 def _remedy(error: ImportError) -> str:
     if isinstance(error, ModuleNotFoundError):
-        return f"Blender is not installed ({error}). It needs Python 3.11: pip install 'bpy>=4.5,<4.6' && {APT_LINE}"
+        return (
+            f"Blender is not installed ({error}). It needs Python 3.11. In such a Python, run: pip install {_NEEDS} && "
+            f"{APT_LINE}. If ocvqa runs in another, set OCVQA_BLENDER_PYTHON to the path of that one"
+        )
     return f"Blender cannot start ({error}). On Debian or Ubuntu, run: {APT_LINE}"
 
 # %% ../../nbs/render/renderer.ipynb #42ace156
@@ -107,8 +115,16 @@ class _Worker:
     def __init__(self) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="ocvqa-render-")
         self.folder = Path(self._folder.name)
-        command = [sys.executable, "-P", "-c", f"from ocvqa.render.renderer import serve; serve({os.getpid()})"]
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": str(self.folder)}
+        python, paths = os.environ.get("OCVQA_BLENDER_PYTHON") or sys.executable, sys.path
+        if python != sys.executable:  # it gets our code, and none of our libraries
+            if not shutil.which(python := os.path.expanduser(python)):
+                raise InputError(
+                    f"OCVQA_BLENDER_PYTHON: {python} is no program; give the path of a Python 3.11 that has bpy"
+                )
+            (self.folder / "ocvqa").symlink_to(Path(str(files("ocvqa"))).resolve())
+            paths = [str(self.folder)]
+        command = [python, "-P", "-c", f"from ocvqa.render.renderer import serve; serve({os.getpid()})"]
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths), "TMPDIR": str(self.folder)}
         with (self.folder / "log").open("wb") as log:
             pipe = subprocess.PIPE
             self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, env=environment, text=True)

@@ -63,5 +63,9 @@ class MuonTrainer(Trainer):
             ahead[weight] = gradient.lerp(average, self.momentum).unflatten(0, (count, -1))  # Nesterov's
         for weight, direction in zip(ahead, orthogonalize(list(ahead.values())), strict=True):
             weight.mul_(1 - rate * self.optimization.weight_decay)
-            weight.sub_(direction.flatten(0, 1), alpha=rate * 0.2 * max(direction.shape[1:]) ** 0.5)
+            length = rate * 0.2 * max(direction.shape[1:]) ** 0.5
+            if isinstance(length, Tensor):  # in a recorded step
+                weight.addcmul_(direction.flatten(0, 1), length, value=-1)
+            else:
+                weight.sub_(direction.flatten(0, 1), alpha=length)
             weight.grad = None

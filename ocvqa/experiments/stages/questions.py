@@ -76,9 +76,13 @@ def _text_cost(questions: list[Job], **_: object) -> Work:
     return {"model_loads": 1, "encoder_flops": 85e6 * tokens, "bytes": 2 * 768 * tokens}
 
 
-TEXT = Stage(
-    "text", _encode, _text_cost, prepare=lambda config, **_: Pretrained(config.source, config.revision).folder()
-)
+def _download(config: TextConfig, **_: object) -> None:
+    files = Pretrained(config.source, config.revision)
+    files.folder()
+    files.fetch("tokenizer.json")
+
+
+TEXT = Stage("text", _encode, _text_cost, prepare=_download)
 
 
 @cache

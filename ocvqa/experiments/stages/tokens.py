@@ -21,8 +21,8 @@ from ..studies import Run
 from ...features.encoders import encode_images
 from ...features.oracle import encode_oracle, oracle_shape
 from ...features.pooled import pool_tokens
-from ...features.pretrained import Pretrained
 from ...features.sources.arrays import KeyedArrays
+from ...features.sources.backbones import download_backbone
 from ...models.dinosaur import SlotConfig, pretrain_flops
 from ...pooling.contract import Pooling
 from ...protocol.backbones import Shape
@@ -69,8 +69,9 @@ def _encode_cost(config: PlannedEncoder, image_shard: Job) -> Work:
     return _gives(image_shard, config.shape) | {"model_loads": 1, "encoder_flops": flops}
 
 
-def _download(config: PlannedEncoder, **_: object) -> object:
-    return config.config.kind == "backbone" and Pretrained(config.config.source, config.config.revision).folder()
+def _download(config: PlannedEncoder, **_: object) -> None:
+    if config.config.kind == "backbone":
+        download_backbone(config.config.source, config.config.revision)
 
 
 def _oracle_cost(vocabulary: Vocabulary, max_objects: int, image_shard: Job) -> Work:

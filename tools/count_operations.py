@@ -1,0 +1,60 @@
+"""Count the operations of one reader's step on the stand-in for a GPU, and the waits for the device among them.
+
+    .venv/bin/python tools/count_operations.py
+
+Views are not counted. The stand-in has no fused attention, so PyTorch's own counts as its dozen parts. The count does not
+depend on the batch, which is made small.
+"""
+
+import sys
+import tempfile
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from tabulate import tabulate
+
+from ocvqa.bench.gpu import made_up_examples
+from ocvqa.experiments.experiment import load_experiment
+from ocvqa.models.gpu.reader import fixed_logits
+from ocvqa.models.reader import Reader, named_reader
+from ocvqa.training.batches import Sampler
+from ocvqa.training.checking import textbook_logits
+from ocvqa.training.reader import gpu_steps, make_trainer
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+import standin
+
+
+def count(preset: str, name: str, logits: object) -> dict[str, object]:
+    experiment, device = load_experiment(preset), standin.NAME
+    training = replace(experiment.training, batch_size=8)
+    train = made_up_examples(folder := Path(tempfile.mkdtemp()), (7, 16), 4, 9, device, width=16)
+    reader = Reader(named_reader(name, experiment.reader), (7, 16), 16, 3).to(device)
+    make, sampler = (
+        partial(make_trainer, training, 0, device),
+        Sampler(train.images, 8, training.questions_per_image, 0),
+    )
+    turns = gpu_steps(trainer := make(folder, reader, 10**6), make, train, sampler, np.zeros(512, int), logits).turns()
+    next(turns)
+    standin.LOG.clear()
+    before = trainer.step
+    next(turns)
+    names, steps = [each for each, _ in standin.LOG], trainer.step - before
+    recorded = standin.LOG[-1][1] if names[-1] == "replay" else []
+    return {
+        "reader": f"{preset} {name}",
+        "form": logits.__name__,
+        "launched by the host": len(names) // steps,
+        "in the graph": len(recorded),
+        "waits": sum(each in standin.WAITS for each in [*names, *(each for each, _ in recorded)]),
+    }
+
+
+if __name__ == "__main__":
+    standin.install()
+    torch.set_num_threads(1)
+    readers = [("paper", "tf2"), ("paper", "tf5"), ("quick", "tf2")]
+    print(tabulate([count(*each, logits) for each in readers for logits in (textbook_logits, fixed_logits)], "keys"))
