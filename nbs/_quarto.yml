@@ -5,7 +5,7 @@ project:
 
 format:
   html:
-    theme: cosmo
+    theme: [cosmo, site.scss]
     toc: true
     html-math-method: mathml  # needs no network
     code-overflow: wrap
@@ -16,40 +16,45 @@ website:
   page-navigation: true
   sidebar:
     style: floating
-    collapse-level: 1
+    collapse-level: 2
     contents:
       - index.md
-      - guide/probe.md
-      - guide/tour.ipynb
-      - guide/slot-model.ipynb
-      - guide/encoders.ipynb
-      - guide/own-model.ipynb
-      - guide/own-data.md
-      - guide/reproducing.md
-      - guide/results.md
-      - guide/statistics.md
-      - guide/gallery.ipynb
-      - guide/readings.md
-      - guide/speed.md
-      - guide/limits.md
+      - section: Using it
+        contents:
+          - guide/probe.md
+          - guide/tour.ipynb
+          - guide/slot-model.ipynb
+          - guide/encoders.ipynb
+          - guide/own-model.ipynb
+          - guide/own-data.md
+          - guide/reproducing.md
+      - section: The method
+        contents:
+          - worlds/splits.ipynb
+          - worlds/sampling.ipynb
+          - questions/executor.ipynb
+          - questions/generator.ipynb
+          - features/encoders.ipynb
+          - models/slot_attention.ipynb
+          - models/dinosaur.ipynb
+          - pooling/kmeans.ipynb
+          - models/cross_attention.ipynb
+          - models/reader.ipynb
+          - models/flops.ipynb
+          - analysis/statistics.ipynb
+          - training/probe/pointer.ipynb
+          - training/probe/heads.ipynb
+      - section: Results and limits
+        contents:
+          - guide/results.ipynb
+          - guide/statistics.md
+          - guide/gallery.ipynb
+          - guide/readings.md
+          - guide/speed.md
+          - guide/gpu.md
+          - guide/limits.md
       - section: Reference
-        contents: [api.ipynb, guide/cli.md, guide/config.md, guide/formats.md]
-      - guide/contributing.md
-      - guide/citing.md
-      - auto: core
-      - auto: engine
-      - auto: pooling
-      - auto: protocol
-      - auto: worlds
-      - auto: render
-      - auto: questions
-      - auto: datasets
-      - auto: models
-      - auto: features
-      - auto: training
-      - auto: analysis
-      - auto: reporting
-      - auto: experiments
-      - auto: bench
-      - auto: explore
-      - cli.ipynb
+        contents: [api.ipynb, guide/cli.md, guide/config.md, guide/formats.md, guide/contributing.md, guide/citing.md]
+      - section: Internals  # last; tools/pages.py lists each folder's other pages
+        contents: [core, engine, pooling, protocol, worlds, render, questions, datasets, models, features, training,
+                   analysis, reporting, experiments, bench, explore, cli.ipynb]

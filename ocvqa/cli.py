@@ -52,7 +52,7 @@ def _run(args: Namespace) -> _Output:
     lines = [table, pipeline.experiment.note, f"Results: {paths['results']}\nReport:  {paths['report']}"]
     return _Output(paths, "\n\n".join(filter(None, lines)))
 
-
+# %% ../nbs/cli.ipynb #0c749297
 def _plan(args: Namespace) -> _Output:
     from ocvqa.engine.hardware import this_machine
 
@@ -72,7 +72,7 @@ def _plan(args: Namespace) -> _Output:
     gpu = f"\nBeside that, {plan['gpu_hours']:,.1f} GPU hours ({kinds}), at rates {plan['gpu_rates']}." if kinds else ""
     return _Output(plan, f"{table}\n\n{left}, about {time} on this machine's CPUs.{gpu}")
 
-
+# %% ../nbs/cli.ipynb #ef9904f5
 def _report(args: Namespace) -> _Output:
     from ocvqa.analysis.merging import merge_results
     from ocvqa.experiments.finding import find_results
@@ -142,7 +142,7 @@ def _export(args: Namespace) -> _Output:
     table = tabulate([{"set": name, **counts} for name, counts in sets.items()], "keys", intfmt=",")
     return _Output({"folder": out, "sets": sets}, f"{table}\n\nFolder: {out}")
 
-
+# %% ../nbs/cli.ipynb #51954a13
 def _images(args: Namespace) -> _Output:
     from ocvqa.experiments.experiment import parse_overrides
     from ocvqa.experiments.exporting import export_images
@@ -163,7 +163,7 @@ def _images(args: Namespace) -> _Output:
     )
     return _Output({"folder": out, "images": count, "script": out / "encode.py"}, text)
 
-
+# %% ../nbs/cli.ipynb #da831247
 def _score(args: Namespace) -> _Output:
     from ocvqa.experiments.experiment import parse_overrides
     from ocvqa.explore.own_model import named_predictions, score_predictions
@@ -174,7 +174,7 @@ def _score(args: Namespace) -> _Output:
     paths = f"Results: {found['results']}\nReport:  {found['report']}"
     return _Output(found, "\n\n".join([tabulate(found["scores"], "keys", floatfmt=".1f"), *found["notes"], paths]))
 
-
+# %% ../nbs/cli.ipynb #53d00e05
 def _splits(args: Namespace) -> _Output:
     from ocvqa.worlds.splits import make_splits
     from ocvqa.worlds.world import load_world
@@ -203,7 +203,7 @@ def _answer(args: Namespace) -> _Output:
     found = answer_questions(args.scenes, args.questions)
     return _Output(found, f"{found['agree']:,} of {found['questions']:,} answers agree with {args.questions}")
 
-
+# %% ../nbs/cli.ipynb #1a175434
 def _bench(args: Namespace) -> _Output:
     if args.device == "cpu":
         from ocvqa.bench.suite import run_benchmarks

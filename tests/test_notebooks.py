@@ -9,6 +9,7 @@ from pathlib import Path
 import matplotlib
 import nbformat
 import pytest
+import yaml
 from commands import PROCESSES, TINY, ocvqa
 from IPython import InteractiveShell
 
@@ -68,6 +69,17 @@ def test_no_introduction_is_lost_in_the_docs():
     """nbdev keeps only the title and the quoted line of a notebook's first cell."""
     first_cells = {path: nbformat.read(path, 4).cells[0].source for path in [*NOTEBOOKS, *TUTORIALS, *WORKED]}
     assert not [path for path, text in first_cells.items() if text.count("\n\n") > 1]
+
+
+def test_each_page_on_the_method_has_a_formula_a_picture_and_the_way_on():
+    sections = yaml.safe_load((NBS / "_quarto.yml").read_text())["website"]["sidebar"]["contents"]
+    [pages] = (each["contents"] for each in sections if isinstance(each, dict) and each["section"] == "The method")
+    for page, following in zip(pages, [*pages[1:], "guide/probe.md"], strict=True):
+        cells = nbformat.read(NBS / page, 4).cells
+        assert any("$$" in cell.source for cell in cells), page
+        shown = [output for cell in cells if "#| hide" not in cell.source for output in cell.get("outputs", ())]
+        assert any(kind.startswith("image/") for output in shown for kind in output.get("data", ())), page
+        assert f"({os.path.relpath(following, Path(page).parent)})" in cells[-1].source, page
 
 
 def test_the_sidebar_lists_every_folder_and_guide():

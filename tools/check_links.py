@@ -1,5 +1,6 @@
-"""Fail if a page of a built site links to a file or an anchor of its own that does not exist."""
+"""Fail if a page of a built site has a broken link, needs the network, or shows where it was made."""
 
+import re
 import sys
 from functools import cache
 from pathlib import Path
@@ -26,11 +27,25 @@ def is_broken(page: Path, link: str) -> bool:
     return bool(parts.fragment) and unquote(parts.fragment) not in anchors_and_links(target)[0]
 
 
+_REMOTE = re.compile(r"""<(?:script|img|link)\b[^>]*\b(?:src|href)="(?:https?:)?//[^"]*|@import[^;]*//[^;]*""")
+_LOCAL = re.compile(r"__main__\.\w+|(?<![\w/.])/(?:tmp|home|root|work|Users)/[\w./-]+")
+
+
+def leaks(site: Path) -> list[str]:
+    """What pages and style sheets fetch from elsewhere, and any path or name of the process that made a page."""
+    texts = {path: path.read_text(encoding="utf-8") for kind in ("html", "css") for path in site.rglob(f"*.{kind}")}
+    return [
+        f"{path}: {found}" for path, text in texts.items() for rule in (_REMOTE, _LOCAL) for found in rule.findall(text)
+    ]
+
+
 def check_links(site: Path) -> None:
     pages = sorted(site.resolve().rglob("*.html"))
     broken = [f"{page}: {link}" for page in pages for link in anchors_and_links(page)[1] if is_broken(page, link)]
     if broken or not pages:
         sys.exit("\n".join(["Broken links:", *broken]) if broken else f"{site} has no pages")
+    if found := leaks(site):
+        sys.exit("\n".join(["Pages must stand alone:", *found]))
     print(f"{len(pages)} pages, no broken links")
 
 

@@ -2,8 +2,8 @@
 
     .venv/bin/python tools/count_operations.py
 
-Views are not counted. The stand-in has no fused attention, so PyTorch's own counts as its dozen parts. The count does not
-depend on the batch, which is made small.
+Views are not counted. The stand-in has no fused attention, so PyTorch's own counts as its dozen parts.
+The count does not depend on the batch, which is made small.
 """
 
 import sys

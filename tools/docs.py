@@ -1,17 +1,14 @@
 """Build the site in _docs/, and check its links. It writes only to _proc/, _docs/ and .tools/."""
 
-import ast
 import asyncio
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
 
 from check_links import check_links
-from nbdev import processors
-from nbdev.serve import proc_nbs
+from pages import write_pages
 
 from ocvqa.analysis.probe.leaderboard import board_of
 from ocvqa.reporting.probe.pages import write_leaderboard
@@ -47,20 +44,11 @@ def quarto() -> list[str]:
     return ["env", f"CONDA_PREFIX={prefix}", "bash", "-c", script, "quarto"]
 
 
-def is_needed_for_docs(cell: Any) -> bool:
-    """Exports, imports and `show_doc`. nbdev's own rule also runs every example that holds an import."""
-    if cell.cell_type != "code" or cell.directives_.get("eval") == "false":
-        return False
-    imports_only = all(isinstance(tree, ast.Import | ast.ImportFrom) for tree in cell.parsed_() or [None])
-    return imports_only or "show_doc(" in cell.source or bool({"export", "exports", "exporti"} & set(cell.directives_))
-
-
 def main() -> None:
     os.chdir(ROOT)
     command = quarto()
     shutil.rmtree(SITE, ignore_errors=True)
-    processors._do_eval = is_needed_for_docs
-    pages = proc_nbs(force=True, n_workers=0)  # in this process, so that torch and the rest are imported once
+    pages = write_pages()
     subprocess.run([*command, "render", pages, "--no-execute", "--log-level", "warning"], check=True)
     (pages / "_docs").rename(SITE)
     for results in sorted((ROOT / "data/results").iterdir()):
@@ -73,5 +61,3 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
-    sys.stdout.flush()
-    os._exit(0)  # Blender, which the notebooks' exports import, can crash while the interpreter shuts down

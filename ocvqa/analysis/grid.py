@@ -198,7 +198,7 @@ class Grid:
         runs = main.groupby(CELL).agg(seeds=("seed", "nunique"), converged=("converged", "all"))
         return means.reindex(columns=["id", "cood"]).dropna().join(runs).reset_index()
 
-
+# %% ../../nbs/analysis/grid.ipynb #a2ed5eea
 def id_cood_correlation(points: pd.DataFrame, ranks: bool = False, level: float = 0.95) -> Correlation:
     """Pearson's correlation over some of a grid's `points` less the oracle's, or Spearman's if `ranks`."""
     points = points[points["representation"] != ORACLE.name]

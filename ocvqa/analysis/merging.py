@@ -40,7 +40,7 @@ def _check_comparable(parts: Sequence[Results], names: Sequence[str]) -> None:
             if ours.get(key) != theirs.get(key) and not unused:
                 raise InputError(f"{first} and {second} both ran {min(shared)} but differ in {key}; report them apart")
 
-
+# %% ../../nbs/analysis/merging.ipynb #22b6b270
 def _same_encoder(ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
     """Code is known by its behaviour, and anything else by its weights and settings."""
     if ours.get("behaviour") and theirs.get("behaviour"):
@@ -78,7 +78,7 @@ def _check_encoders(parts: Sequence[Results], names: Sequence[str]) -> None:
                     f"{theirs[name].get('source')} in {second}; rename one"
                 )
 
-
+# %% ../../nbs/analysis/merging.ipynb #61a4b307
 def _owners(parts: Sequence[Results], names: Sequence[str]) -> tuple[dict[tuple, int], int]:
     """The part that supplies each run, and the number of differing repeats that were dropped."""
     first: dict[tuple, tuple[int, dict]] = {}

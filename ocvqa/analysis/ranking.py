@@ -59,7 +59,7 @@ class Contest(NamedTuple):
     def at_half(self, first: Representation, second: Representation) -> Delta:
         return difference(*(self.grid.at_half(*self.cell(each)) for each in (first, second)))
 
-
+# %% ../../nbs/analysis/ranking.ipynb #38746d19
 def contests(grid: Grid) -> list[Contest]:
     """Every world, split and reader that was run."""
     readers = [name for name in grid.readers if name != OUTSIDE] or grid.readers

@@ -119,7 +119,7 @@ def made_up_examples(folder: Path, shape: Shape, mean: int, longest: int, device
     )
     return Examples(Inputs(folder, [folder / "images"]), Words(folder, device), device)
 
-
+# %% ../../nbs/bench/gpu.ipynb #fec1192e
 def bench_reader(
     bench: Bench, experiment: Experiment, name: str, shape: Shape, text: tuple[int, int] = (24, 68), together: int = 1
 ) -> Measured:
@@ -138,7 +138,7 @@ def bench_reader(
     found = bench.beside_stock(bench.turns_pace(steps), reader, stock, "step")
     return found | {"check": _verdict(logits is not textbook_logits, steps[0]), "work": work}
 
-
+# %% ../../nbs/bench/gpu.ipynb #d762e9e4
 def bench_slots(bench: Bench, experiment: Experiment, shape: Shape = DINOV2.shape) -> Measured:
     training, device, side = experiment.slot_training, bench.device, round(shape[0] ** 0.5)
     model, dense = (
@@ -162,7 +162,7 @@ def bench_slots(bench: Bench, experiment: Experiment, shape: Shape = DINOV2.shap
     flops = pretrain_flops(experiment.slots, shape, training.batch_size, 1, training.decoded_patches)
     return found | {"check": _verdict(True, steps), "work": {"pretrain_flops": flops}}
 
-
+# %% ../../nbs/bench/gpu.ipynb #ab6c6e66
 def bench_encoder(bench: Bench, images: int = 64, layers: int = 12) -> Measured:
     """A model of DINOv2-S's shape, from pixels on the host to tokens on the host. The stock way is float32."""
     from transformers import Dinov2Config, Dinov2Model
@@ -181,7 +181,7 @@ def bench_encoder(bench: Bench, images: int = 64, layers: int = 12) -> Measured:
     flops = images * layers * (12 * 256 * 384**2 + 2 * 256**2 * 384)
     return found | {"check": "passed" if gap < 0.05 else f"FAILED: off by {gap:.0%}", "work": {"encoder_flops": flops}}
 
-
+# %% ../../nbs/bench/gpu.ipynb #960b95d0
 def gpu_benchmarks() -> dict[str, Callable[[Bench], Measured]]:
     paper, quick, slots = load_experiment("paper"), load_experiment("quick"), (7, 256)
     rows: dict[str, Callable[..., Measured]] = {}

@@ -90,7 +90,7 @@ def _render() -> Measured:
     note = f"PSNR {10 * np.log10(255**2 / error):.1f} dB"
     return {"ours": ours, "baseline": plain, "unit": "s/image", "ratio": plain / ours, "note": note}
 
-
+# %% ../../nbs/bench/suite.ipynb #92481c12
 def _kmeans() -> Measured:
     from sklearn.cluster import KMeans
     from sklearn.metrics import pairwise_distances_argmin_min

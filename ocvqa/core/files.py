@@ -50,7 +50,7 @@ def _byte_chunks(path: Path) -> Iterator[bytes]:
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
 
-
+# %% ../../nbs/core/files.ipynb #3f13ef56
 def _as_windows_1252(error: Any) -> tuple[str, int]:
     return error.object[error.start : error.end].decode("cp1252", errors="replace"), error.end
 

@@ -96,7 +96,7 @@ def _export_set(out: Path, name: str, images: ImageSet, table: "pd.DataFrame", v
             files |= {"mask_file_name": f"masks/{Path(file).stem}.png"} if images.has_masks else {}
             print(json.dumps(files | {"weight": 1.0} | record), file=stream)
 
-
+# %% ../../nbs/datasets/export.ipynb #65eedf0d
 def check_free(out: Path, marker: str) -> None:
     """Raise unless `out` is new or empty, or has the file `marker` from an earlier call."""
     if out.exists() and not (out / marker).is_file() and (out.is_file() or any(out.iterdir())):

@@ -115,7 +115,7 @@ def _given(config: DatasetConfig, names: Mapping[str, str]) -> Folder:
         shared |= {each for each in cood if (NOUN, "sphere") in zip(vocabulary.names, each, strict=True)}
     return replace(folder, held_out=sorted(cood - shared), shared=sorted(cood & shared))
 
-
+# %% ../../nbs/datasets/importing.ipynb #900bca38
 def _made(config: DatasetConfig, most: Mapping[str, int], hold_out: Rules, seed: int) -> Folder:
     found, names = find_parts(config), _set_names(config)
     others = [name for name in ("test", *found) if name in found and name != names.get("train")]

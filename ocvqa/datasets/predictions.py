@@ -37,7 +37,7 @@ def _prediction(row: Any, place: str) -> Prediction:
     is_empty = pd.api.types.is_scalar(answer) and pd.isna(answer)
     return Prediction(place, str(fields["question_id"]).strip(), "" if is_empty else str(answer))
 
-
+# %% ../../nbs/datasets/predictions.ipynb #27c80e5a
 def _rows(path: Path) -> Iterator[tuple[str, Any]]:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in (".parquet", ".pq"):
@@ -58,7 +58,7 @@ def _rows(path: Path) -> Iterator[tuple[str, Any]]:
             with json_faults(path, lines=number):
                 yield from [(f"line {number + 1}", json.loads(line))] if line.strip() else ()
 
-
+# %% ../../nbs/datasets/predictions.ipynb #04d13f13
 def read_predictions(given: Any) -> list[Prediction]:
     """From a file, a DataFrame, a list of dicts, or a dict from each `question_id` to its answer."""
     if isinstance(given, str | Path):

@@ -41,7 +41,7 @@ def _describe_set(table: pd.DataFrame, by_template: pd.Series, by_string: pd.Ser
         "guess_by_string": _percent(string_guess == table["answer"], table),
     }
 
-
+# %% ../../nbs/datasets/question_audit.ipynb #5e77a76a
 def audit_questions(tables: Mapping[str, pd.DataFrame]) -> dict[str, list[dict[str, Any]]]:
     """Figures for each set, and the balance of each template in "train". Shares and scores are in percent."""
     for name in ("train", *tables):

@@ -116,7 +116,7 @@ _ENDED = (
 _ENDED_LOCALLY = ("FINISHED", "INTERRUPTED")
 _GRACE_SECONDS = 90  # for a network file system to show what a node wrote, or for SLURM to requeue
 
-
+# %% ../../nbs/engine/cluster.ipynb #d2d774b2
 def run_on_cluster(call: Call, cluster: ClusterConfig, device: str, local_threads: int = 1) -> None:
     """Submit `call`, unless another command is building it, and wait until it has been built or has failed."""
     artifact, wanted = call.artifact, cluster.resources_for(call.provenance["kind"], device)

@@ -37,7 +37,7 @@ def _manifest_or_fault(folder: Path) -> dict[str, Any]:
         return empty | {"fault": f"{path}: is not a manifest"}
     return found
 
-
+# %% ../../nbs/engine/home.ipynb #d74de3c1
 def experiment_folder(home: Path, name: str) -> Path:
     """Where an experiment's results and report are published. Every name has a plain folder name of its own."""
     plain = home / "experiments" / re.sub(r"[^\w. +-]|^\.|^$", "_", name).encode()[:200].decode(errors="ignore")[:100]
@@ -103,7 +103,7 @@ def _cause(artifact: Artifact) -> str:
     except InputError:
         return "it stopped before it finished: it was interrupted or killed, or the disk was full; run again to go on"
 
-
+# %% ../../nbs/engine/home.ipynb #c6b4bd78
 def status(home: Path) -> list[dict[str, Any]]:
     """For each experiment, how many jobs are in each state, and which are running or have failed."""
     experiments = []
@@ -124,7 +124,7 @@ def status(home: Path) -> list[dict[str, Any]]:
         experiments.append({"experiment": manifest["name"], **counts, "jobs": jobs})
     return experiments
 
-
+# %% ../../nbs/engine/home.ipynb #960285d2
 def faults_of(artifact: Artifact, thorough: bool) -> list[str]:
     """What is wrong with a finished artifact. One of a later format is not damaged, and raises instead."""
     try:
@@ -156,7 +156,7 @@ def verify(home: Path, remove: bool = False) -> dict[str, Any]:
     faults = [fault for found in damaged.values() for fault in found] + unreadable
     return {"artifacts": len(finished), "faults": faults, "dependants": len(dependants)}
 
-
+# %% ../../nbs/engine/home.ipynb #6d2c87fd
 def check_intact(artifacts: list[Artifact]) -> None:
     """A quick look, by file sizes, at what a run is about to rely on."""
     for artifact in artifacts:

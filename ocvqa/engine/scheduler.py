@@ -44,7 +44,7 @@ def _seat(folder: str, kind: str, seats: int) -> Iterator[int]:
             yield number
         return
 
-
+# %% ../../nbs/engine/scheduler.ipynb #b647b5e8
 def _wants_gpu(job: Job, machine: Machine) -> bool:
     return job.stage.uses_device and job.kind not in machine.on_cpu
 

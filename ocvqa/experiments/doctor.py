@@ -46,7 +46,7 @@ def _blender_on_gpu() -> str:
     except OcvqaError as error:
         raise OcvqaError(f"{error}; --set render_device=cpu renders on the CPUs, and trains on the GPU") from None
 
-
+# %% ../../nbs/experiments/doctor.ipynb #559ca70a
 def _model(source: str) -> str:
     files = Pretrained(source)
     if files.cached("model.safetensors"):

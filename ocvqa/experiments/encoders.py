@@ -84,7 +84,7 @@ class PlannedEncoder:
         settings = {key: value for key, value in self.identity.items() if key != "generation"}
         return settings | {"behaviour": self.examined.behaviour, "point": self.point and self.point._asdict()}
 
-
+# %% ../../nbs/experiments/encoders.ipynb #13bd3718
 def plan_encoders(name: str, entry: EncoderEntry) -> list[PlannedEncoder]:
     """One for each point of `entry`."""
     planned = []

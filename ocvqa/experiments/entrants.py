@@ -98,7 +98,7 @@ def _entrants(
         entrants.append(Entrant(found.name if name is None else name + at + more, found, encoder, curve))
     return entrants
 
-
+# %% ../../nbs/experiments/entrants.ipynb #761c3abb
 def entrants_of(
     encoders: Sequence[tuple[Any, Any]], variants: Sequence[str], changes: Mapping[str, Any]
 ) -> list[Entrant]:

@@ -64,7 +64,7 @@ class DataConfig:
         if self.crowded and self.crowded[0] > self.crowded[1]:
             raise ValueError("crowded is [fewest, most]")
 
-
+# %% ../../nbs/experiments/experiment.ipynb #aedccb34
 @settings
 class Study:
     """A grid of runs. An axis that is left out is the experiment's own."""
@@ -123,7 +123,7 @@ class Experiment:
         changes = merge(self.budget_for.get(reader, {}), self.budget_for.get(representation, {}))
         return parse(Budget, merge(plain(self.budget), changes), f"{self.name}: budget_for") if changes else self.budget
 
-
+# %% ../../nbs/experiments/experiment.ipynb #d1235e16
 def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """`base` with `changes` laid over it. Tables are merged; anything else, lists too, is replaced."""
     merged = dict(base)

@@ -43,7 +43,7 @@ def read_rates(home: Path) -> Rates:
     check_version(record.pop("version", None) if isinstance(record, dict) else None, FORMAT, path)
     return parse(Rates, record, path)
 
-
+# %% ../../nbs/experiments/gpu_costs.ipynb #97bf965e
 def is_priced(job: Job) -> bool:
     """Whether it is among the GPU's jobs. Rendering is left to the CPUs' time, since no benchmark times it there."""
     return job.stage.uses_device and job.kind != "images"

@@ -41,7 +41,7 @@ def _frozen(name: str) -> Pool:
     frozen, world = frozen_set(POOLS[name]), load_world(name)
     return Pool(name, frozen.attributes, world.vocabulary, world.max_objects, [thaw_job(part) for part in frozen.parts])
 
-
+# %% ../../nbs/experiments/pools.ipynb #118c3e88
 def _imported(config: DatasetConfig) -> Pool:
     vocabulary, parts = read_parts(config)
     found = [entry for part in parts.values() for entry in part.entries]
@@ -64,7 +64,7 @@ def _imported(config: DatasetConfig) -> Pool:
     most, scenes = max(len(entry.scene["objects"]) for entry in entries), [entry.scene for entry in entries]
     return Pool(name, attributes, vocabulary, most, images, all(entry.has_mask for entry in entries), digest(scenes))
 
-
+# %% ../../nbs/experiments/pools.ipynb #eedd4cf2
 def pools_of(names: Sequence[str | Path], settings: Mapping[str, Any]) -> list[Pool]:
     """The worlds and folders of these `names`, or all three worlds. `settings` are those of each folder."""
     given = list(dict.fromkeys(map(str, names))) or list(POOLS)

@@ -46,7 +46,7 @@ class Run:
         names = self.dataset.world, self.dataset.split, self.representation.name
         return dict(zip(RUN, (*names, self.slots, self.reader, self.seed, self.train_images), strict=True))
 
-
+# %% ../../nbs/experiments/studies.ipynb #efe2f365
 def _allows(allowed: Sequence[str] | None, name: str) -> bool:
     return not allowed or name.lower() in map(str.lower, allowed)
 

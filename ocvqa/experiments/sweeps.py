@@ -65,7 +65,7 @@ def _positions(labels: list[str]) -> list[float]:
     rising = (column for column in columns if all(a < b for a, b in pairwise(column)))
     return next(rising, list(range(1, len(labels) + 1)))
 
-
+# %% ../../nbs/experiments/sweeps.ipynb #2dd8fa43
 def points_of(name: str, entry: EncoderEntry) -> dict[str, tuple[EncoderConfig, Point | None]]:
     """The encoders that `entry` stands for, by name."""
     fields = {field.name: getattr(entry, field.name) for field in dataclasses.fields(entry)}

@@ -30,7 +30,7 @@ def _accuracy_by(table: pd.DataFrame, column: str) -> pd.DataFrame:
         .reset_index()
     )
 
-
+# %% ../../nbs/explore/diagnosis_view.ipynb #a589ee06
 class Diagnosis:
     """Why a run fails on one set. Each attribute is a DataFrame, in percent.
 

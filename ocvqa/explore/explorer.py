@@ -66,7 +66,10 @@ class _Explorer:
         titles = {"family": "Family", "combination": "About", "wrong": "Wrong", "right": "Right"}
         self.filters = {key: widgets.Dropdown(options=[ANY, *runs], description=text) for key, text in titles.items()}
         back, forward, ask = (widgets.Button(description=text) for text in ("Previous", "Next", "Ask"))
-        self.typed = widgets.Text(placeholder="Type a question about this image", layout={"width": "30em"})
+        self.jump = widgets.Text(
+            description="Image", placeholder="number", continuous_update=False, layout={"width": "12em"}
+        )
+        self.typed = widgets.Text(placeholder="Type a question about this image, then Enter", layout={"width": "30em"})
         self.count, self.card, self.replies = widgets.Label(), widgets.HTML(), widgets.HTML()
         self.open_set()
         self.set.observe(lambda _: self.open_set(), "value")
@@ -75,7 +78,11 @@ class _Explorer:
         back.on_click(lambda _: self.move(-1))
         forward.on_click(lambda _: self.move(1))
         ask.on_click(lambda _: self.ask())
-        lines = [[self.set, *self.filters.values()], [back, forward, self.count], [self.typed, ask]]
+        self.typed.on_msg(
+            lambda _, message, __: message.get("event") == "submit" and self.ask()
+        )  # Enter, even on the same text
+        self.jump.observe(lambda _: self.jump_to(self.jump.value.strip()), "value")
+        lines = [[self.set, *self.filters.values()], [back, forward, self.jump, self.count], [self.typed, ask]]
         boxes = [widgets.HBox(line, layout={"flex_flow": "row wrap"}) for line in lines]
         self.widget = widgets.VBox([*boxes, self.replies, self.card])
 
@@ -93,6 +100,16 @@ class _Explorer:
         self.position, self.replies.value = (self.position + by) % max(1, len(self.rows)), ""
         self.count.value = f"{self.position + 1:,} of {len(self.rows):,}" if self.rows else "No question matches."
         self.card.value = _card(self.runs, self.found, self.set.value, self.rows[self.position]) if self.rows else ""
+
+    def jump_to(self, image: str) -> None:
+        """Go to the first matching question about the image of this number."""
+        if not image:
+            return
+        self.jump.value, images = "", self.found.questions.loc[self.rows, "image"].tolist()
+        if image.isdecimal() and int(image) in images:
+            self.move(images.index(int(image)) - self.position)
+        else:
+            self.replies.value = VIEWS.remark(f"No matching question is about an image {image}.")
 
     def ask(self) -> None:
         if not self.rows:

@@ -50,7 +50,7 @@ def _serve(reply: str, parent: str) -> None:
     except OcvqaError as error:
         write_json(reply, {"error": str(error), "is_input": isinstance(error, InputError)})
 
-
+# %% ../../nbs/explore/fresh.ipynb #18381424
 def in_fresh_process(function: Callable[..., Any], **arguments: Any) -> Any:
     """What `function` returns, which must be plain data. It is one that runs jobs with `device` and `workers`."""
     device, workers = arguments["device"], arguments["workers"]

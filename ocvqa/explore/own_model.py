@@ -75,7 +75,7 @@ def named_predictions(predictions: Any, name: str | None) -> dict[str, Any]:
     model = Path(source.removesuffix(".gz")).stem.replace("+", " ") if name is None else str(name)
     return {"predictions": read_predictions(predictions), "source": source, "model": model}
 
-
+# %% ../../nbs/explore/own_model.ipynb #edf13359
 def score(
     predictions: Any,
     experiment: str | Path = "quick",

@@ -104,7 +104,7 @@ class ResultsView:
         about, numbers = self._results.experiment, self.summary().to_html(index=False, float_format="%.1f", max_rows=60)
         return VIEWS.titled(about.get("name", ""), Html(numbers), about.get("note", ""))
 
-
+# %% ../../nbs/explore/results_view.ipynb #25c142af
 def open_results(name: str | Path = "quick", home: str | Path | None = None) -> ResultsView:
     """An experiment that was run in `home`, else shipped results, a `results.csv`, or the paper's: "published"."""
     return ResultsView(find_results(name, default_home(home)))

@@ -155,7 +155,7 @@ def _examine_model(config: EncoderConfig) -> Examined:
         _check_alone(encoder, pixels, found.tokens)
     return _examined(config, found)
 
-
+# %% ../../nbs/features/examining.ipynb #2f80f1a0
 def examine(config: EncoderConfig) -> Examined:
     """Try the encoder. The paper's two, as the paper uses them, are on file."""
     if idle := idle_settings(config):

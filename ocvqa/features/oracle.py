@@ -47,7 +47,7 @@ def oracle_shape(vocabulary: Vocabulary, max_objects: int) -> tuple[int, int]:
     values = sum(len(attribute.values) for attribute in vocabulary.attributes)
     return max_objects, 4 + values + LISTED_PARTS * _part_width(vocabulary)
 
-
+# %% ../../nbs/features/oracle.ipynb #0597279c
 def _one_hot(what: str, value: Any, choices: Sequence[str]) -> list[float]:
     if value not in choices:
         raise ValueError(unknown(what, value, choices))
@@ -73,7 +73,7 @@ def _describe(thing: dict[str, Any], lexicon: Lexicon) -> list[float]:
                 row += _one_hot(each.name, part[each.name], each.names)
     return row
 
-
+# %% ../../nbs/features/oracle.ipynb #e9872a8b
 def encode_oracle(out: Path, vocabulary: Vocabulary, max_objects: int, image_shard: Path) -> None:
     """Store the oracle's tokens for a shard of scenes."""
     scenes, lexicon = ImageSet([image_shard]).scenes, Lexicon(vocabulary)

@@ -101,7 +101,7 @@ def announce(array: np.ndarray, start: int, stop: int) -> None:
         page = first - first % mmap.PAGESIZE
         mapping.madvise(mmap.MADV_WILLNEED, page, last - page)
 
-
+# %% ../../nbs/features/tokens.ipynb #ad616682
 class TokenStore:
     """The tokens of one or more shards, with the images numbered from 0 in order."""
 

@@ -82,7 +82,7 @@ class Slots(NamedTuple):
     masks: Tensor  # (batch, slots, patches), from the decoder
     loss: Tensor  # the mean squared error of the reconstruction
 
-
+# %% ../../nbs/models/dinosaur.ipynb #d045f5d4
 class Dinosaur(nn.Module):
     """The slot model for dense tokens of `input_width` that lie on `grid`."""
 

@@ -30,6 +30,15 @@ def farthest_points(tokens: Tensor, count: int) -> Tensor:
         chosen.append(nearest.argmax(1))
     return torch.stack(chosen, 1)
 
+
+@torch.no_grad()
+def _begin_as_clustering(module: "SlotAttention") -> None:
+    nn.init.eye_(module.query.weight)
+    nn.init.eye_(module.key.weight)
+    module.gru.bias_hh[module.width : 2 * module.width] += 2  # the update gate keeps most of a slot
+    for parameter in module.mlp[-1].parameters():
+        parameter.zero_()
+
 # %% ../../nbs/models/slot_attention.ipynb #0ea2ffa5
 class SlotAttention(nn.Module):
     """Tokens (batch, N, input_width) to slots (batch, slots, width) and their attention (batch, slots, N)."""
@@ -60,15 +69,7 @@ class SlotAttention(nn.Module):
         hidden = hidden or 4 * width
         self.mlp = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, width))
         if start == "farthest":
-            self._begin_as_clustering()
-
-    @torch.no_grad()
-    def _begin_as_clustering(self) -> None:
-        nn.init.eye_(self.query.weight)
-        nn.init.eye_(self.key.weight)
-        self.gru.bias_hh[self.width : 2 * self.width] += 2  # the update gate keeps most of a slot
-        for parameter in self.mlp[-1].parameters():
-            parameter.zero_()
+            _begin_as_clustering(self)
 
     def first_slots(self, tokens: Tensor, noise: Tensor | None = None) -> Tensor:
         if self.start == "farthest":

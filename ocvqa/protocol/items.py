@@ -41,7 +41,7 @@ class Item:
     def address(self) -> str:
         return f"{PAGES[self.page]}.html#{self.key}"
 
-
+# %% ../../nbs/protocol/items.ipynb #2fa66c34
 @dataclass(frozen=True)
 class TableItem(Item):
     page: str = "tables"

@@ -117,7 +117,7 @@ def checked(table: pd.DataFrame, schema: Schema, path: Path) -> pd.DataFrame:
         _refuse(path, table.duplicated(list(schema.key)), cause)
     return table.reset_index(drop=True)
 
-
+# %% ../../nbs/protocol/schemas.ipynb #a313b2d0
 def read_table(path: Path, name: str) -> pd.DataFrame:
     """The table `name`, read from `path` and checked."""
     if name != "images":

@@ -92,7 +92,7 @@ class Meaning(NamedTuple):
     whole_object: bool
     group: int  # within which answers are balanced
 
-
+# %% ../../nbs/questions/census.ipynb #433ff756
 class Census:
     """Call `add` on each scene of a set in turn. A row is an image, a meaning, an answer and the objects concerned."""
 

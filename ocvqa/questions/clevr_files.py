@@ -170,7 +170,7 @@ class _Listing:
     def info(self) -> dict[str, Any]:
         return lower_keys(info, "info") if isinstance(info := self.others.get("info"), dict) else {}
 
-
+# %% ../../nbs/questions/clevr_files.ipynb #e2cec379
 def raw_scenes(path: str | Path) -> Iterator[Any]:
     """The scenes of a file as it has them, one at a time. A file may also be a single scene."""
     listing, count = _Listing(path, "scenes"), 0
@@ -252,7 +252,7 @@ def _answer(value: Any, lexicon: Lexicon, asked: str, place: str) -> str | None:
             return terms[text].name
     return {"true": "yes", "false": "no"}.get(text, text if whole(text) is None else str(whole(text)))
 
-
+# %% ../../nbs/questions/clevr_files.ipynb #3ea032d3
 def _entries(listing: _Listing) -> Iterator[Any]:
     """The questions of a list, or of a map from each image's file name to its list."""
     stream, path = listing.stream, listing.path

@@ -112,7 +112,7 @@ class PartCatalog:
     def owners(self, parts: int) -> int:
         return sum(1 << i for i, own in enumerate(self.of_object) if own & parts)
 
-
+# %% ../../nbs/questions/descriptions.ipynb #b4ee8336
 def _rivals(thing: Mapping, book: Phrasebook, kinds: Iterable[str]) -> dict[str, bool]:
     """The kinds of an object's unlisted parts, and whether any of each shows. The nameless body always does."""
     listed, rivals = thing.get("parts") or {}, {"": True}

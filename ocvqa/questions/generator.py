@@ -121,7 +121,7 @@ def balance_group(attempt: Attempt, answer: object) -> Hashable:
     """The template. A long description tends to fit nothing, so yes and no are balanced for each length."""
     return attempt.form.name, attempt.length if isinstance(answer, bool) else 0
 
-
+# %% ../../nbs/questions/generator.ipynb #79f01458
 class Generator:
     """Call `ask` on each scene of a set in turn."""
 

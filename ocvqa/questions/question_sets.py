@@ -64,7 +64,7 @@ def generate_questions(
         generator = Generator(config, vocabulary, seed, set_name)
         _write(out, ((image, question) for image, scene in enumerate(scenes) for question in generator.ask(scene)))
 
-
+# %% ../../nbs/questions/question_sets.ipynb #99e95b6f
 def load_questions(folder: str | Path, columns: Sequence[str] | None = None) -> "pd.DataFrame":
     """The table in `folder`. The programs are most of its size, so name the columns that you need.
 
@@ -109,7 +109,7 @@ def _checked_objects(stored: StoredQuestion, scene: SceneIndex, place: str) -> t
             things += outputs[step.inputs[0]]
     return tuple(sorted({thing[0] if isinstance(thing, tuple) else thing for thing in things}))
 
-
+# %% ../../nbs/questions/question_sets.ipynb #0f73f9f2
 def _imported(
     numbered: list[tuple[int, StoredQuestion]], path: str | Path, vocabulary: Vocabulary, scenes: Sequence[Scene]
 ) -> Iterator[tuple[int, Question]]:

@@ -133,7 +133,7 @@ class Template:
     def part_slots(self) -> set[str]:
         return {node.slot for node in self.plan.walk() if node.verb in ("part", "having")}
 
-
+# %% ../../nbs/questions/templates.ipynb #a5b3f22d
 def read_templates(path: str | Path) -> tuple[Template, ...]:
     """The templates in a file, whose name is that of their family."""
     table = read_toml(path)

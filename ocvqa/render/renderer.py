@@ -88,7 +88,7 @@ class _Service:
     def render(self, shot: dict[str, Any], path: str) -> None:
         self.studio.render(parse(Shot, shot, "shot"), path)
 
-
+# %% ../../nbs/render/renderer.ipynb #04db8905
 def _exit_with(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.5)

@@ -49,7 +49,7 @@ def _portrait(world: World, renderer: Renderer, thing: Mapping[str, str], yaw: f
         background=next(iter(world.backgrounds.values())),
     )
 
-
+# %% ../../nbs/render/sheets.ipynb #04516348
 def shape_sheet(
     world: World,
     names: Sequence[str] | None = None,

@@ -54,7 +54,7 @@ class Shot:
     background_rotation: float = 0.0
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
 
-
+# %% ../../nbs/render/shots.ipynb #cf587a34
 def shot_of(world: World, scene: Scene) -> Shot:
     """The shot of a scene that was drawn from `world`, perhaps long ago."""
     backgrounds = world.backgrounds | world.unseen_backgrounds

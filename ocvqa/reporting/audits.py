@@ -57,7 +57,7 @@ _PROBE = {
     "n": "Objects",
 }
 
-
+# %% ../../nbs/reporting/audits.ipynb #37ac22d9
 def _records(rows: Sequence[Mapping[str, Any]], columns: Mapping[str, Any], labels: int = 1) -> Table:
     cells = [["unknown" if row.get(key) is None else row[key] for key in columns] for row in rows]
     return Table(list(columns.values()), cells, labels)

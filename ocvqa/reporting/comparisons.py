@@ -81,7 +81,7 @@ def accuracy_table(grid: Grid) -> Table | None:
         [*HEADINGS, "ID", "COOD", "ID, more objects", *gap, *controls, "Seeds"], rows, 4, PERCENT, compact=True
     )
 
-
+# %% ../../nbs/reporting/comparisons.ipynb #e3a3a0e3
 def parts_table(grid: Grid, test_set: str) -> Table | None:
     """The total beside the whole-object questions, each also by kind, and the scenes that have no lookalike."""
     groups: dict[Column, tuple[str, str]] = {("All questions", kind): ("kind", kind) for kind in KINDS}
@@ -174,7 +174,7 @@ def breakdowns(grid: Grid, by: str) -> dict[str, Table]:
             tables[title] = Table([by.capitalize(), "Questions", *(each.label for each in shown)], body, gap="none")
     return tables
 
-
+# %% ../../nbs/reporting/comparisons.ipynb #2fed5dd1
 def full_cost(grid: Grid) -> Table | None:
     """What one run costs, in TFLOPs, with the encoder and slot pretraining that the paper's count leaves out."""
     costs = grid.default(grid.results["costs"]).dropna(subset="reader_flops")

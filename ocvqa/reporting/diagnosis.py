@@ -40,7 +40,7 @@ def by_objects(grid: Grid) -> Table | None:
     )
     return listing([*HEADINGS, *columns], body, 4, PERCENT + note, compact=True, gap="none") if found else None
 
-
+# %% ../../nbs/reporting/diagnosis.ipynb #b24f3cab
 def _of_cells(grid: Grid, table: str) -> list[tuple[list[str], pd.DataFrame]]:
     """The COOD rows of `table` for each setting whose model sees the image, with its labels."""
     groups = dict(iter(grid.default(grid.results[table]).query("test_set == 'cood'").groupby(CELL)))

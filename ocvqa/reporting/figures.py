@@ -138,7 +138,7 @@ def _curves(grid: Grid, panels: Sequence[Panel], x: str, y: str, label: str) -> 
     columns = 2 if len(every[["world", "split"]].drop_duplicates()) in (1, 2, 4) else 3
     return _legend(_sheet(panels, draw, label, columns), grid, every, keys)
 
-
+# %% ../../nbs/reporting/figures.ipynb #2b71ec6e
 @drawn
 def against_compute(
     grid: Grid, world: str | None = None, test_sets: Sequence[str] = ("cood",), backbones: Collection[str] = ()

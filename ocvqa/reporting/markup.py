@@ -188,7 +188,7 @@ class Table:
         """Every row says in its last column whose numbers these are."""
         return csv_bytes(self.to_frame().assign(source=source), gap=self.gap)
 
-
+# %% ../../nbs/reporting/markup.ipynb #21c69a6d
 def listing(
     columns: Sequence[Column], rows: Sequence[Sequence[Any]], labels: int, note: str = "", **look: Any
 ) -> Table | None:

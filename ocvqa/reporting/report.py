@@ -54,7 +54,7 @@ def _kernel(scratch: Path, folder: Path) -> Iterator[Any]:
             client.stop_channels()
         manager.shutdown_kernel(now=True)
 
-
+# %% ../../nbs/reporting/report.ipynb #d188d8f3
 def _execute(page: str, parameters: dict[str, Any], kernel: Any) -> Any:
     """The notebook of `page`, run by `kernel`."""
     import nbformat
@@ -104,7 +104,7 @@ def _publish(made: Path, out: Path, whole: bool) -> list[Path]:
         (out / name).unlink()
     return [out / name for name in fresh]
 
-
+# %% ../../nbs/reporting/report.ipynb #6ec23dd6
 def build_report(results: str | Path, out: str | Path, only: Sequence[str] | None = None) -> dict[str, Any]:
     """Report on `results` (a folder, a CSV file or `PAPER`) in the folder `out`.
 

@@ -63,7 +63,7 @@ def _styled() -> Iterator[None]:
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
-
+# %% ../../nbs/reporting/style.ipynb #1fc6a033
 class Plot:
     """A finished figure. It shows itself in Jupyter, and gives the same bytes each time that it is saved."""
 
@@ -95,7 +95,7 @@ class Plot:
 
 P = ParamSpec("P")
 
-
+# %% ../../nbs/reporting/style.ipynb #be319f45
 def drawn(draw: Callable[P, Figure | None]) -> Callable[P, Plot | None]:
     """Run `draw` in our style. It returns `None` if it has nothing to show."""
 

@@ -28,7 +28,7 @@ class Mark(NamedTuple):
     seen: float
     unseen: Estimate
 
-
+# %% ../../nbs/reporting/sweeps.ipynb #d7fdf1c4
 @drawn
 def sweep_curves(marks: Sequence[Mark], label: str, kinds: tuple[str, str]) -> Figure | None:
     """A panel for each axis and setting, and in it a line for each sweep. `kinds` name the two accuracies."""

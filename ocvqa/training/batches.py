@@ -82,7 +82,7 @@ def _upload(pieces: Iterator[np.ndarray], shape: tuple[int, ...], device: str) -
         filled += len(piece)
     return whole
 
-
+# %% ../../nbs/training/batches.ipynb #814078e1
 class Words:
     """The text tokens of a run, on `device`. `resident` overrules the choice of whether they all stay there."""
 
@@ -114,7 +114,7 @@ class Words:
         source = sent[0] if self._copy is None else self._copy
         return source.index_select(0, rows.flatten()).unflatten(0, rows.shape), lengths
 
-
+# %% ../../nbs/training/batches.ipynb #596a7318
 class Images:
     """The tokens of a set's first `count` images, in the same way. With no shards, each image has none."""
 
@@ -150,7 +150,7 @@ class Inputs:
     questions: Path  # a folder with questions.parquet
     tokens: list[Path] | None  # the set's token shards, in order; None for the question-only reader
 
-
+# %% ../../nbs/training/batches.ipynb #2cda7643
 class Examples:
     """The questions of a set, or those about its `first` so many images, with their tokens."""
 

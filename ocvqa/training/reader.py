@@ -109,7 +109,7 @@ def _hidden_matrices(reader: Reader) -> dict[Tensor, int]:
         if name.endswith("weight") and weight.ndim == 2 and weight is not reader.classifier[-1].weight
     }
 
-
+# %% ../../nbs/training/reader.ipynb #2763eb6c
 def _store_answers(out: Path, name: str, row: int, answers: np.ndarray) -> None:
     """Make `answers` row `row` of a set's predictions, and its last."""
     path, content = out / "predictions" / f"{name}.npy", io.BytesIO()
@@ -129,7 +129,7 @@ def _logits_for(reader: Reader, examples: Examples, device: str) -> Logits:
         reader, examples.place(examples.read(np.linspace(0, len(examples) - 1, 8, dtype=np.int64)[:, None])), device
     )
 
-
+# %% ../../nbs/training/reader.ipynb #f46d1a36
 def _build(details: dict, source: object) -> Reader:
     resizer = parse(Resizer, details["resizer"], source) if details["resizer"] else None
     sizes = tuple(details["image_shape"]), details["text_width"], len(details["answers"])
@@ -161,7 +161,7 @@ def _open_sets(sets: dict[str, Inputs], words: Words, train_images: int, device:
             raise InputError(f"the tokens of set {name!r} are shaped {examples.tokens.shape}, but {shape} in training")
     return opened
 
-
+# %% ../../nbs/training/reader.ipynb #e6955680
 def make_trainer(training: ReaderTraining, seed: int, device: str, out: Path, reader: Any, steps: int) -> Trainer:
     run = out, reader, training.optimizer, steps, seed, "reader", device, training.save_seconds
     return MuonTrainer(_hidden_matrices(reader), *run) if training.muon else Trainer(*run)

@@ -46,7 +46,7 @@ def slot_loss(training: SlotTraining, model: Dinosaur, dense: Tensor, *_: Tensor
         patches = torch.rand(dense.shape[:2], device=dense.device).topk(training.decoded_patches).indices
     return model(dense.float(), patches=patches).loss
 
-
+# %% ../../nbs/training/slots.ipynb #5afe07b0
 def train_slots(
     out: Path,
     config: SlotConfig,
@@ -84,7 +84,7 @@ def train_slots(
     write_json(out / "model.json", {"version": _FORMAT, **record}, indent=1)
     trainer.finish()
 
-
+# %% ../../nbs/training/slots.ipynb #ed8204cb
 def load_slots(folder: Path) -> Dinosaur:
     """The frozen model that `train_slots` left in `folder`."""
     path = folder / "model.json"

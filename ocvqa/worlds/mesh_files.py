@@ -43,7 +43,7 @@ def _references(path: Path) -> Iterator[list[str]]:
         if line.lstrip().lower().startswith(keywords) and (words := line.replace("\\", "/").split()[1:]):
             yield [" ".join(words[start:]) for start in range(len(words))]  # options may come before a name with spaces
 
-
+# %% ../../nbs/worlds/mesh_files.ipynb #9ffc0ebe
 def companions(path: Path) -> Iterator[Path]:
     """The files that a mesh file needs."""
     for names in _references(path):

@@ -37,7 +37,7 @@ def _draw_lighting(lighting: Lighting, rng: np.random.Generator) -> dict[str, An
         lamp["elevation"] = _rounded(np.clip(lamp["elevation"] + lift / 2, 1, 90))
     return {"ambient": lighting.ambient, "lamps": lamps}
 
-
+# %% ../../nbs/worlds/sampling.ipynb #647087bb
 def _directions(camera: Mapping[str, Any]) -> dict[str, list[float]]:
     right, above = camera_axes(camera)[0], np.array([0.0, 0.0, 1.0])
     behind = np.cross(above, right)

@@ -48,7 +48,7 @@ def _core(vocabulary: Vocabulary, seed: int) -> list[Combination]:
     decks = [rng_for(seed, "core", a.name).permutation(a.names).tolist() for a in vocabulary.attributes]
     return [tuple(deck[turn % len(deck)] for deck in decks) for turn in range(max(map(len, decks)))]
 
-
+# %% ../../nbs/worlds/splits.ipynb #7913980f
 def _core_without(held: set[Combination], vocabulary: Vocabulary, seed: int) -> list[Combination]:
     """A core that avoids `held`, built by always taking a combination with the most values that are still missing."""
     left = sorted(set(vocabulary.combinations()) - held)
@@ -64,7 +64,7 @@ def _core_without(held: set[Combination], vocabulary: Vocabulary, seed: int) -> 
         missing.difference_update(enumerate(best))
     return core
 
-
+# %% ../../nbs/worlds/splits.ipynb #5104a91c
 def make_splits(vocabulary: Vocabulary, config: SplitConfig, seed: int) -> dict[str, list[Combination]]:
     """The sorted combinations of `cood` and of each training split."""
     total = math.prod(len(attribute.values) for attribute in vocabulary.attributes)

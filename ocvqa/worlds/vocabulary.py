@@ -54,7 +54,7 @@ class Term:
         """A part's name in each of its positions."""
         return tuple(" ".join([*position.split(), self.name]) for position in self.positions or [""])
 
-
+# %% ../../nbs/worlds/vocabulary.ipynb #ce9a1dad
 def by_spelling(terms: Iterable[Term]) -> dict[str, Term]:
     """The term that each folded name, synonym and alias stands for."""
     found: dict[str, Term] = {}

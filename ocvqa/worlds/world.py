@@ -218,7 +218,7 @@ def builtin_worlds() -> list[str]:
     """The names of the worlds that ship with ocvqa."""
     return sorted(path.stem for path in (DATA / "worlds").glob("*.toml"))
 
-
+# %% ../../nbs/worlds/world.ipynb #06645bc2
 def load_world(name_or_path: str | Path) -> World:
     """A builtin world by name, or anyone's from its TOML file. `render.catalog.check_assets` checks the rest."""
     path = Path(os.path.expanduser(name_or_path))

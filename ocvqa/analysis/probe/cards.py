@@ -37,7 +37,7 @@ class Accuracies:
     ci_low: Percent
     ci_high: Percent
 
-
+# %% ../../../nbs/analysis/probe/cards.ipynb #9b3d6892
 @settings
 class Cell(Accuracies):
     """One world at one share. An object is right if all of its attributes are."""
@@ -75,7 +75,7 @@ class Origin:
     variant: str = ""  # such as "+slots"
     settings: dict[str, Any] = field(default_factory=dict)  # of the encoder and of its slots
 
-
+# %% ../../../nbs/analysis/probe/cards.ipynb #7b0306c5
 @settings
 class Card:
     benchmark: Text  # cards are compared only if this is the same

@@ -109,7 +109,7 @@ def _from_many_files(folder: Path, inside: dict[str, Path], frame: int) -> list[
         for raw in raw_scenes(file)
     ]
 
-
+# %% ../../../nbs/datasets/reading/layouts.ipynb #88d19a61
 def _folder_part(folder: Path, config: DatasetConfig) -> Part:
     inside = _listing(folder)
     if scenes := _one_file(inside, "scenes.json", ".*scenes", "keep one"):
@@ -129,7 +129,7 @@ def _clevr_part(top: dict[str, Path], scenes: Path, images: Path, config: Datase
     questions = _one_file(_listing(top.get("questions")), "", pattern, "keep one") if config.questions else None
     return Part(_from_file(scenes, images, masks), questions)
 
-
+# %% ../../../nbs/datasets/reading/layouts.ipynb #f97dcf1f
 def find_parts(config: DatasetConfig) -> dict[str, Callable[[], Part]]:
     """For each part, by its name in lower case, a function that reads it."""
     path = Path(config.path)

@@ -184,7 +184,7 @@ def _imported(experiment: Experiment, config: DatasetConfig) -> Dataset:
     content = [[entry.scene for entry in everything], [job.config.get("file") for job in questions.values()]]
     return replace(dataset, shared=tuple(folder.shared), identity=digest(content))
 
-
+# %% ../../../nbs/experiments/stages/data.ipynb #ab785d38
 def datasets_of(experiment: Experiment) -> list[Dataset]:
     """One dataset for each world, draw and split, then one for each imported folder."""
     worlds = [load_world(canonical("world", name)) for name in dict.fromkeys(experiment.worlds)]

@@ -62,7 +62,7 @@ def _failures(out: Path, prefix: str, shown: dict[str, Any]) -> Iterator[dict[st
                 Image.fromarray(masks.labels(scene["number"], picture.size[::-1])).save(out / slots)
             yield shown["place"] | run["names"] | scene | {"image": f"{stem}.jpg", "slots": slots or None}
 
-
+# %% ../../../nbs/experiments/stages/results.ipynb #a3392bf3
 def _gather(
     out: Path, about: dict[str, Any], scores: list[Path], datasets: list[dict[str, Any]], made: list[Path]
 ) -> None:
@@ -154,7 +154,7 @@ def _failing(runs: Sequence[Run], scores: dict[Run, Job]) -> list[dict[str, Any]
         for name, run in reversed(first.items())
     ]
 
-
+# %% ../../../nbs/experiments/stages/results.ipynb #cdfe5c8e
 def results_job(runs: Sequence[Run], warning: str = "", scores_of: Callable[[Run], Job] = reader_scores) -> Job:
     """The job that makes the results folder of `runs`; it needs every other job. `warning` heads its note."""
     by_dataset: dict[Dataset, list[Run]] = {}

@@ -110,7 +110,7 @@ class TransformersBackbone(Backbone):
         output = self.model(pixel_values=pixels, **{key: options[key] for key in options.keys() & self._accepted})
         return output.last_hidden_state, getattr(output, "pooler_output", None)
 
-
+# %% ../../../nbs/features/sources/backbones.ipynb #7242a252
 class TimmBackbone(Backbone):
     def __init__(self, files: Pretrained, final_norm: bool, size: int) -> None:
         from safetensors import SafetensorError
@@ -130,7 +130,7 @@ class TimmBackbone(Backbone):
     def last_layer(self, pixels: Tensor) -> tuple[Tensor, Tensor | None]:
         return self.model.forward_features(pixels), None
 
-
+# %% ../../../nbs/features/sources/backbones.ipynb #23984b35
 def download_backbone(source: str, revision: str | None = None) -> None:
     """Fetch every file that `load_backbone` reads, so that a node with no network finds them."""
     files = Pretrained(source, revision)

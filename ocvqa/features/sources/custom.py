@@ -39,7 +39,7 @@ def register_object(encoder: Callable, name: str) -> str:
 def registered_object(source: str) -> Callable | None:
     return _OBJECTS.get(source.removeprefix("object:"))
 
-
+# %% ../../../nbs/features/sources/custom.ipynb #4457f5e4
 def _run_file(path: Path) -> types.ModuleType:
     """Run the file afresh, so that an edit always counts. It may import its neighbours."""
     module = types.ModuleType(f"ocvqa_user_{path.stem}")
@@ -53,7 +53,7 @@ def _run_file(path: Path) -> types.ModuleType:
 def _is_builder(found: Any) -> bool:
     return inspect.isclass(found) or (inspect.isfunction(found) and not inspect.signature(found).parameters)
 
-
+# %% ../../../nbs/features/sources/custom.ipynb #037ef586
 def load_callable(source: str) -> Callable:
     """The encoder that `source` names. Any weights that it draws at random are the same in every process."""
     place, _, name = source.partition(":") if source.startswith("object:") else source.rpartition(":")
@@ -117,7 +117,7 @@ def _function_parts(function: types.FunctionType) -> dict[str, Any]:
     text = [(code.co_code, code.co_names, [c for c in code.co_consts if not inspect.iscode(c)]) for code in codes]
     return {"<code>": text, "<defaults>": (function.__defaults__, function.__kwdefaults__), **named, **enclosed}
 
-
+# %% ../../../nbs/features/sources/custom.ipynb #28acdc43
 def _parts(thing: Any) -> Mapping[Any, Any]:
     """What `thing` is made of, by name."""
     if isinstance(thing, Mapping):

@@ -84,7 +84,7 @@ where_positive = _binary(
     lambda builder, test, value: builder.select(builder.fcmp_ordered(">", test, _FLOATS(None)), value, _FLOATS(None))
 )
 
-
+# %% ../../../nbs/models/fast/lanes.ipynb #7d2ce07c
 @intrinsic
 def spread(_: Any, number: Any) -> Any:
     """`number` in every lane."""
@@ -148,7 +148,7 @@ def store(_: Any, array: Any, index: Any, count: Any, lanes: Any) -> Any:
 
     return types.none(array, types.UniTuple(types.intp, array.ndim), types.intp, _lanes), emit
 
-
+# %% ../../../nbs/models/fast/lanes.ipynb #c06b695d
 @intrinsic(prefer_literal=True)
 def variables(_: Any, like: Any, times: Any) -> Any:
     """Room for `times` (a constant) as many lanes as the tuple `like` has items. They start undefined."""

@@ -49,7 +49,7 @@ def as_arrays(*tensors: Tensor) -> tuple[np.ndarray, ...]:
     """Contiguous NumPy arrays, which share their memory with the tensors that already are contiguous."""
     return tuple(tensor.detach().contiguous().numpy() for tensor in tensors)
 
-
+# %% ../../../nbs/models/fast/ragged_attention.ipynb #4e1717b9
 class _Attention(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, queries: Tensor, keys: Tensor, values: Tensor, spans: np.ndarray, rate: float) -> Any:
@@ -107,7 +107,7 @@ def suits_kernel(tokens: Tensor, heads: int) -> bool:
     """Whether `ragged_attention` is the faster way to attend among `tokens` (..., width)."""
     return on_cpu_in_float32(tokens) and tokens.shape[-1] // heads <= 8
 
-
+# %% ../../../nbs/models/fast/ragged_attention.ipynb #6efb67ee
 def span_table(query_spans: tuple, key_spans: tuple, queries: int, keys: int) -> np.ndarray:
     """A row for each span: its first query, their count, its first key, their count, and its first output."""
     spans = np.stack(np.broadcast_arrays(*query_spans, *key_spans), axis=1).astype(np.int64)

@@ -148,7 +148,7 @@ def attend(queries: Tile, keys: Tile, values: Tile, mixed: Tile, log_sums: np.nd
     for query in range(len(queries)):
         log_sums[query] = totals[0, query] + np.log(totals[1, query])
 
-
+# %% ../../../nbs/models/fast/tiles.ipynb #885fa68b
 @operation(TILE, TILE, TILE, TILE, ROW, TILE, TILE, TILE, _ROOM)
 def attend_backward(
     queries: Tile,

@@ -57,7 +57,7 @@ def _kept(weights: Tile, query_bits: Tile, key_bits: Tile, GONE: tl.constexpr, G
         weights = tl.where((query_bits ^ key_bits) * 0x9E3779B1 >= GONE, weights * GAIN, 0.0)
     return weights
 
-
+# %% ../../../nbs/models/gpu/kernels.ipynb #03b9e255
 @triton.jit(do_not_specialize=["site"])
 def forward_kernel(
     packed: Tile,

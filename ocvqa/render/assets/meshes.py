@@ -84,7 +84,7 @@ class Piece:
 
 Shape = Callable[[], list[Piece]]
 
-
+# %% ../../../nbs/render/assets/meshes.ipynb #7990d552
 def shapes_in(names: Mapping[str, object]) -> dict[str, Shape]:
     """The shapes among a module's `names`: its public functions from no argument to pieces."""
     public = {name: each for name, each in names.items() if inspect.isfunction(each) and not name.startswith("_")}
@@ -170,7 +170,7 @@ def torus(radius: float, thickness: float, sides: int = 32) -> Piece:
     angles = np.linspace(-np.pi, np.pi, sides // 2 + 1)
     return lathe(np.column_stack([radius + thickness * np.cos(angles), thickness * np.sin(angles)]), sides, caps=False)
 
-
+# %% ../../../nbs/render/assets/meshes.ipynb #242ff352
 def extrude(outline: ArrayLike, depth: float, axis: Literal["x", "y", "z"] = "y", bevel: float = 0) -> Piece:
     """A centred slab along `axis`. The `outline` lists the two other coordinates: (x, z) for a side view."""
     flat = np.asarray(outline, dtype=float)

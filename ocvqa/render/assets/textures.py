@@ -72,7 +72,7 @@ def _sandstone() -> np.ndarray:
 def _marble() -> np.ndarray:
     return np.abs(_wave(_U + _V + 0.15 * _noise("marble", 2))) ** 0.5
 
-
+# %% ../../../nbs/render/assets/textures.ipynb #014e0e5c
 @dataclasses.dataclass(frozen=True)
 class Texture:
     field: Callable[[], np.ndarray]

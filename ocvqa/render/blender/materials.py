@@ -161,7 +161,7 @@ def sky_image(name: str) -> Any:
     brightness = on_floor @ _LUMINANCE
     return _upload(light / np.sqrt(np.maximum(on_floor, brightness / 4) * brightness), is_linear=True)
 
-
+# %% ../../../nbs/render/blender/materials.ipynb #839ee40f
 @functools.cache
 def ground_material(name: str) -> Any:
     """A floor that shows the lower half of an HDRI, as if it had been photographed from 5 units up."""

@@ -89,7 +89,7 @@ def _import(name: str) -> None:
         for thing in filter(None, target.objects):
             bpy.context.scene.collection.objects.link(thing)
 
-
+# %% ../../../nbs/render/blender/models.ipynb #3caa9019
 def _only(mesh: Any, keep: np.ndarray) -> Any:
     """A copy of `mesh` with the faces where `keep` is true."""
     work, copy = bmesh.new(), mesh.copy()
@@ -117,7 +117,7 @@ def _one_sided(mesh: Any) -> Any:
     ]
     return _only(mesh, np.isin(range(len(mesh.polygons)), outer))
 
-
+# %% ../../../nbs/render/blender/models.ipynb #eb56c7af
 def _split(thing: Any, kinds: Collection[str]) -> Iterator[tuple[str | None, Any]]:
     mesh = bpy.data.meshes.new_from_object(thing.evaluated_get(bpy.context.evaluated_depsgraph_get()))
     mesh.transform(thing.matrix_world)
@@ -140,7 +140,7 @@ def _check_pictures(name: str, meshes: Sequence[Any]) -> None:
             if (image := getattr(node, "image", None)) and not image.size[0]:
                 raise InputError(f"{name}: its texture {image.filepath or image.name} is missing or unreadable")
 
-
+# %% ../../../nbs/render/blender/models.ipynb #0a26e8ad
 def _imported(name: str, kinds: Collection[str], up: str | None) -> list[tuple[str | None, Any]]:
     before = set(bpy.data.objects)
     try:
@@ -194,7 +194,7 @@ def _geometry(triangles: np.ndarray, labels: np.ndarray, dressed: np.ndarray, pa
     hull = corners[ConvexHull(corners, qhull_options="QJ").vertices] if len(corners) > 4 else corners
     return Geometry(hull=hull, points=points, labels=labels[picks], dressed=dressed[picks], parts=parts)
 
-
+# %% ../../../nbs/render/blender/models.ipynb #f0a8615f
 def load_model(name: str, kinds: Collection[str], up: str | None = None) -> Model:
     """The builtin shape or file `name`, with those of its parts that are of these kinds."""
     chunks = _imported(name, kinds, up) if is_file(name) or name == MONKEY else _builtin(name)

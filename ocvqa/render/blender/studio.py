@@ -82,7 +82,7 @@ def _add_prop(prop: Prop, model: Model, number: int) -> None:
         else:
             _dress(thing, _material(look, look.scale), everywhere=covered)
 
-
+# %% ../../../nbs/render/blender/studio.ipynb #136924b5
 def _add_lamp(lamp: Lamp) -> None:
     light = bpy.data.lights.new("lamp", "SUN")
     light.energy, light.angle, light.color = lamp.strength, np.radians(lamp.softness), linear(lamp.color)[:3]

@@ -138,7 +138,7 @@ def _world(probed: Probed, world: str) -> dict[str, Any]:
         "slots": _segmented(*probed.segments[world]) if world in probed.segments else [],
     }
 
-
+# %% ../../../nbs/reporting/probe/pages.ipynb #24bf6c25
 def _mask_scores(out: Path, probed: Sequence[Probed]) -> Table | None:
     """FG-ARI and mBO on the test images, which are also written to `slots.csv`."""
     files = [

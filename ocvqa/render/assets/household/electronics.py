@@ -31,7 +31,7 @@ def game_console() -> list[Piece]:
         block(BLACK, (0.09, 0.28, 0.062), (0.53, -0.38, 0.29)),
     ]
 
-
+# %% ../../../../nbs/render/assets/household/electronics.ipynb #0b14624a
 def ink_cartridge() -> list[Piece]:
     inks = ["#00aee8", "#e6148c", "#ffe414"]
     label = lettered(tiles([[WHITE], inks]), "INK", BLACK, height=0.75)
@@ -45,7 +45,7 @@ def ink_cartridge() -> list[Piece]:
         rod(BLACK, 0.07, (-1, 0, 0.6), (-1.15, 0, 1), (-1.22, 0, 1.55)),
     ]
 
-
+# %% ../../../../nbs/render/assets/household/electronics.ipynb #1e72ee74
 def router() -> list[Piece]:
     aerials = [rod(BLACK, [0.05, 0.075, 0.055], (-0.55, y, 0.2), (-0.65, 1.25 * y, 1.45)) for y in (-0.75, 0, 0.75)]
     return [
@@ -94,7 +94,7 @@ def keyboard() -> list[Piece]:
         *(block(GREY, (0.15, 0.13, 0.05), (x, -0.28, 0.11)) for x in (-0.82, -0.6, 0.6, 0.82)),
     ]
 
-
+# %% ../../../../nbs/render/assets/household/electronics.ipynb #aea2a63b
 def tablet() -> list[Piece]:
     icons = [[RAINBOW[(2 * x + 3 * y + x * y) % 6] if (x + y) % 3 else WHITE for x in range(4)] for y in range(3)]
     return [

@@ -51,7 +51,7 @@ def athletic_shoe() -> list[Piece]:
         ),
     ]
 
-
+# %% ../../../../nbs/render/assets/household/footwear.ipynb #877c2b78
 def boot() -> list[Piece]:
     leather, dark = "#8f4f1e", "#33200f"
     foot = [(-1, 1, 1, 0.26), (-1, 0.95, 1, 0.5), (-0.98, 0.45, 0.95, 0.7), (-0.92, 0.02, 0.9, 1.05)]
@@ -69,7 +69,7 @@ def boot() -> list[Piece]:
         ),
     ]
 
-
+# %% ../../../../nbs/render/assets/household/footwear.ipynb #e7a2d3db
 def ballet_flat() -> list[Piece]:
     upper = _upper((-0.97, 1, 0.9, 0.04), (-1.02, 0.98, 0.95, 0.18), (-1, 0.75, 0.88, 0.31), (-0.96, 0.4, 0.72, 0.37))
     bow = [ball(BLACK, (0.1, 0.14, 0.06), (0.52, 0.14, 0.39))]

@@ -43,7 +43,7 @@ def plate() -> list[Piece]:
     spots = [disc(WHITE, 0.06, 0.04, (x, y, 0.12)) for x, y in oval(1.68, 1.68, points=12)]
     return [dish.printed(rim, "z", roughness=0.2), *spots]
 
-
+# %% ../../../../nbs/render/assets/household/kitchen.ipynb #f8ce29e4
 def mixing_bowl() -> list[Piece]:
     wire = [(0, 0, 1), (0.17, 0, 0.5), (0.22, 0, 0.15), (0, 0, 0), (-0.22, 0, 0.15), (-0.17, 0, 0.5), (0, 0, 1)]
     whisk = [rod(WHITE, 0.022, *wire).rotate(z=turn) for turn in (0, 60, 120)]
@@ -79,7 +79,7 @@ def blender() -> list[Piece]:
         rod(BLACK, 0.06, (0, 0.42, 1.68), (0, 0.75, 1.62), (0, 0.7, 1.15), (0, 0.32, 1)),
     ]
 
-
+# %% ../../../../nbs/render/assets/household/kitchen.ipynb #2104b23e
 def toaster() -> list[Piece]:
     bread = [(-0.45, 0), (0.45, 0), (0.45, 0.3), (0.53, 0.42), (0.4, 0.58), (-0.4, 0.58), (-0.53, 0.42), (-0.45, 0.3)]
     toast = extrude(bread, 0.13).printed(tiles([["#eec27a"]], "#9c5a1e", gap=0.2), "y")

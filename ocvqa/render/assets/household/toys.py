@@ -38,7 +38,7 @@ def action_figure() -> list[Piece]:
         block(BLACK, (0.1, 0.26, 0.06), (0.15, 0, 1.84)),
     ]
 
-
+# %% ../../../../nbs/render/assets/household/toys.ipynb #68292c59
 def stuffed_animal() -> list[Piece]:
     fur, pale = Paint("#a5682f", roughness=1), Paint("#ecd0a0", roughness=1)
     side = [
@@ -59,7 +59,7 @@ def stuffed_animal() -> list[Piece]:
         torus(0.34, 0.09, sides=20).printed(stripes([RED, RED, WHITE] * 6, upright=True)).move(0.02, 0, 1.08),
     ]
 
-
+# %% ../../../../nbs/render/assets/household/toys.ipynb #e5c29ff3
 def doll() -> list[Piece]:
     hair, pink = "#e9b32c", "#e8388a"
     side = [

@@ -52,7 +52,7 @@ def jet() -> list[Piece]:
         *with_mirrors(left),
     ]
 
-
+# %% ../../../../nbs/render/assets/vehicles/aeroplanes.ipynb #3ef45211
 def fighter() -> list[Piece]:
     hull = pod(
         [
@@ -73,7 +73,7 @@ def fighter() -> list[Piece]:
     ]
     return [hull, canopy, *with_mirrors(left)]
 
-
+# %% ../../../../nbs/render/assets/vehicles/aeroplanes.ipynb #9117e1bd
 def biplane() -> list[Piece]:
     hull = pod([(-2.1, 1.2, 0.14, 0.2), (-0.6, 1.1, 0.7, 0.75), (0.8, 1.1, 0.9, 0.9), (1.55, 1.1, 0.85, 0.85)])
     blade = box(0.08, 2.0, 0.24, 0.04).rotate(x=35).move(1.75, 0, 1.1).painted(WHITE)
@@ -95,7 +95,7 @@ def biplane() -> list[Piece]:
         *with_mirrors(left),
     ]
 
-
+# %% ../../../../nbs/render/assets/vehicles/aeroplanes.ipynb #b1cd2113
 def airliner() -> list[Piece]:
     left = [
         _wing((-0.6, 1.2), (-1.5, -1.1), 3.1, 5).move(z=-0.15).named("left_wing"),

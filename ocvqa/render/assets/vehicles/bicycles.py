@@ -56,7 +56,7 @@ def road_bike() -> list[Piece]:
     ]
     return _parked(frame, steered, 0.48)
 
-
+# %% ../../../../nbs/render/assets/vehicles/bicycles.ipynb #49add58a
 def utility_bike() -> list[Piece]:
     crank, head = (-0.1, 0.3), (0.4, 0.88)
     frame = [
@@ -78,7 +78,7 @@ def utility_bike() -> list[Piece]:
     ]
     return _parked(frame, steered, 0.46)
 
-
+# %% ../../../../nbs/render/assets/vehicles/bicycles.ipynb #f9409135
 def mountain_bike() -> list[Piece]:
     crank, joint, head = (-0.1, 0.34), (-0.19, 0.62), (0.38, 0.9)
     frame = [
@@ -95,7 +95,7 @@ def mountain_bike() -> list[Piece]:
     ]
     return _parked(frame, steered, 0.48)
 
-
+# %% ../../../../nbs/render/assets/vehicles/bicycles.ipynb #13211a6d
 def tandem_bike() -> list[Piece]:
     back, front, head = (-0.5, 0.3), (0.28, 0.3), (0.8, 0.85)
     joint, grips = (-0.63, 0.8), [(0, 0.15, 0.02), (-0.1, 0.28, 0.02)]

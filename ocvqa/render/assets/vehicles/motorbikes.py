@@ -54,7 +54,7 @@ def chopper() -> list[Piece]:
         *_exhausts((0.1, 0.4), (-0.3, 0.25), (-1.2, 0.45), y=0.25),
     ]
 
-
+# %% ../../../../nbs/render/assets/vehicles/motorbikes.ipynb #961be6ca
 def dirtbike() -> list[Piece]:
     board = slab((-0.17, 0.17), (-0.13, 0.13), 0.36, 0.06).painted(WHITE)
     return [
@@ -72,7 +72,7 @@ def dirtbike() -> list[Piece]:
         *_engine(0.02, 0.48),
     ]
 
-
+# %% ../../../../nbs/render/assets/vehicles/motorbikes.ipynb #ba331fe1
 def scooter() -> list[Piece]:
     shield = slab((-0.06, 0.06), (0, 0.85), 0.62, 0.06).rotate(y=-8).move(0.48, 0, 0.2)
     return [
@@ -92,7 +92,7 @@ def scooter() -> list[Piece]:
         *with_mirrors([bar([(0.38, 1.2), (0.38, 1.42)], 0.015).move(y=0.3).painted(CHROME)]),
     ]
 
-
+# %% ../../../../nbs/render/assets/vehicles/motorbikes.ipynb #a24bdff4
 def cruiser() -> list[Piece]:
     screen = slab((-0.02, 0.02), (0, 0.42), 0.56, 0.02).rotate(y=-22).painted(Paint("#c9d3d9", roughness=0.1))
     return [

@@ -1,0 +1,49 @@
+"""Train the small models that the pages on the method show, and store them in data/examples/.
+
+    .venv/bin/python tools/examples.py [HOME]
+
+They are those of `quick`, in float16. It takes about 20 CPU minutes in an empty home.
+"""
+
+import shutil
+import sys
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+
+import ocvqa
+from ocvqa.core.files import write_json
+from ocvqa.experiments.experiment import load_experiment
+from ocvqa.explore.examples import EXAMPLES, SCENES
+from ocvqa.features.text import TextEncoder
+
+READERS = ["dinosaurv2", "dinov2+ca"]
+
+
+def keep(folder: Path, name: str, record: str) -> None:
+    (EXAMPLES / name).mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(folder / record, EXAMPLES / name / record)
+    weights = load_file(folder / "model.safetensors")
+    save_file({key: each.half() for key, each in weights.items()}, EXAMPLES / name / "model.safetensors")
+
+
+def main(home: str | None = None) -> None:
+    table = ocvqa.compare(settings={"representations": READERS}, home=home)
+    runs = {name: ocvqa.open_results(table.attrs["results"]).run(name) for name in READERS}
+    for name, run in runs.items():
+        keep(run._folder(run._artifacts["reader"]), name, "reader.json")
+    keep(runs["dinosaurv2"]._slot_folder(), "slots", "model.json")
+
+    questions = runs["dinosaurv2"].questions("cood")
+    queries = questions[(questions["image"] == SCENES[0]) & ~questions["attribute"].isin(["count", "exist"])]
+    chosen = queries[queries["family"] == "zero_hop"].loc[lambda each: ~each["objects"].map(tuple).duplicated()][:3]
+    encoder = TextEncoder(load_experiment("quick").text)
+    tokens = {question: torch.from_numpy(encoder([question])[0]).half() for question in chosen["question"]}
+    save_file(tokens, EXAMPLES / "questions.safetensors")
+    answers = dict(zip(chosen["question"], chosen["answer"], strict=True))
+    write_json(EXAMPLES / "questions.json", {"version": 1, "answers": answers}, indent=1)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
