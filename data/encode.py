@@ -3,7 +3,8 @@
     python encode.py my_model.py:encode tokens.npz
 
 `encode` takes one RGB picture, as a PIL image, and returns an array shaped (tokens, width), or a dict or object with
-`tokens` or `slots` and perhaps `masks`, shaped (slots, rows, columns). From Python, call `save_tokens(encode, "tokens.npz")`.
+`tokens` or `slots` and perhaps `masks`, shaped (slots, rows, columns).
+From Python, call `save_tokens(encode, "tokens.npz")`.
 
 Take the file back, and give it to ocvqa as the encoder. Each array is stored under the checksum of its picture.
 """

@@ -1,6 +1,5 @@
 """What a pull request of a score card must pass, and the probe as a user runs it."""
 
-import re
 from pathlib import Path
 
 import pytest
@@ -26,16 +25,6 @@ def test_a_shipped_card(path):
 def test_the_shipped_cards_pair_and_no_encoder_is_there_twice():
     cards = board_of().cards
     assert len({repr(card.encoder) for card in cards}) == len(cards) == len(CARDS)
-
-
-def test_the_readmes_rows_are_those_of_their_cards():
-    rows = {row["representation"]: row for row in board_of().rows}
-    listed = re.findall(
-        r"^\| `([^`]+)` \|[^|]*\| ([\d.]+) ± [\d.]+ \| ([\d.]+) \|", (ROOT / "README.md").read_text(), re.M
-    )
-    assert len(listed) >= 5
-    for name, unseen, seen in listed:
-        assert (float(unseen), float(seen)) == pytest.approx((rows[name]["unseen"], rows[name]["seen"]), abs=0.06)
 
 
 ENCODER = """

@@ -1,4 +1,4 @@
-"""Train the small models that the pages on the method show, and store them in data/examples/.
+"""Train the small models that the pages on the method show, and store them in data/method/.
 
     .venv/bin/python tools/examples.py [HOME]
 

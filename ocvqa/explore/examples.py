@@ -28,7 +28,7 @@ from ..worlds.images import ImageSet
 from ..worlds.world import load_world
 
 # %% ../../nbs/explore/examples.ipynb #f6c0e4e6
-EXAMPLES = DATA / "examples"
+EXAMPLES = DATA / "method"
 SCENES = (0, 1, 2)  # their numbers in the set
 
 

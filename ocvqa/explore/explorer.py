@@ -78,9 +78,7 @@ class _Explorer:
         back.on_click(lambda _: self.move(-1))
         forward.on_click(lambda _: self.move(1))
         ask.on_click(lambda _: self.ask())
-        self.typed.on_msg(
-            lambda _, message, __: message.get("event") == "submit" and self.ask()
-        )  # Enter, even on the same text
+        self.typed.on_msg(lambda _, sent, __: self.ask() if sent.get("event") == "submit" else None)  # Enter
         self.jump.observe(lambda _: self.jump_to(self.jump.value.strip()), "value")
         lines = [[self.set, *self.filters.values()], [back, forward, self.jump, self.count], [self.typed, ask]]
         boxes = [widgets.HBox(line, layout={"flex_flow": "row wrap"}) for line in lines]

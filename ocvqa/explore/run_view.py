@@ -71,6 +71,7 @@ class RunView:
 
     @property
     def sets(self) -> list[str]:
+        """The names of its sets, which the other methods take as `name`."""
         return list(self._artifacts["images"])
 
     @cached_property
@@ -83,6 +84,7 @@ class RunView:
         return self._images(name).scenes
 
     def scene(self, image: int, name: str = "cood") -> SceneView:
+        """The scene of this number in a set."""
         images = self._images(name, image)
         mask = images.mask(image) if images.has_masks else None
         return SceneView(images.scenes[image], images.image(image), mask, self._vocabulary)

@@ -44,13 +44,14 @@ class Splits(dict[str, list[Combination]]):
 
 # %% ../../nbs/explore/world_view.ipynb #b228f79b
 class WorldView:
-    """A world to look at. `shapes` and `scenes` render with Blender, in a few seconds."""
+    """A world, whose `attributes` map each name to its values. `shapes` and `scenes` render with Blender."""
 
     def __init__(self, world: World) -> None:
         self._world = world
         self.attributes = {attribute.name: attribute.names for attribute in world.vocabulary.attributes}
 
     def splits(self, seed: int = 0) -> Splits:
+        """Its held-out set and training splits, as `seed` draws them."""
         return Splits(self.attributes, make_splits(self._world.vocabulary, self._world.splits, seed))
 
     def shapes(self) -> Html:

@@ -27,7 +27,7 @@ def _square(values: Any) -> np.ndarray:
 def lit(scene: Image.Image, weights: Any) -> Image.Image:
     """`scene`, bright where the `weights` of its patches (N,) are largest."""
     light = Image.fromarray(_square(weights).astype(np.float32)).resize(scene.size, Image.Resampling.NEAREST)
-    share = np.asarray(light) / np.max(light)
+    share = np.asarray(light) / np.asarray(light).max()
     return Image.fromarray((np.asarray(scene) * (0.2 + 0.8 * share[..., None])).astype(np.uint8))
 
 
