@@ -52,8 +52,8 @@ class Description:
 def read_description(folder: Path) -> Description | None:
     """That of `folder`, if it is an export."""
     record = read_json(path) if (path := folder / DESCRIPTION).is_file() else None
-    if not isinstance(record, dict) or record.pop("generator", None) != "ocvqa":
-        return None
+    if not isinstance(record, dict) or (record.pop("generator", None) != "ocvqa" and "held_out" not in record):
+        return None  # some other program's file of the same name
     check_version(record.pop("version", None), FORMAT, path)
     return parse(Description, record, path)
 
