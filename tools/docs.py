@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from check_links import check_links
-from pages import write_pages
+from pages import drop_widget_scripts, write_pages
 
 from ocvqa.analysis.probe.leaderboard import board_of
 from ocvqa.reporting.probe.pages import write_leaderboard
@@ -51,6 +51,7 @@ def main() -> None:
     pages = write_pages()
     subprocess.run([*command, "render", pages, "--no-execute", "--log-level", "warning"], check=True)
     (pages / "_docs").rename(SITE)
+    drop_widget_scripts(SITE)
     for results in sorted((ROOT / "data/results").iterdir()):
         report = [Path(sys.executable).with_name("ocvqa"), "report", results, "--out", SITE / "results" / results.name]
         subprocess.run(report, check=True, stdout=subprocess.DEVNULL)

@@ -1,6 +1,7 @@
 """Turn the notebooks into the site's pages, which show their code as it is written."""
 
 import ast
+import re
 from pathlib import Path
 from typing import Any
 
@@ -68,3 +69,14 @@ def write_pages() -> Path:
     processors._do_eval = lambda cell: "source" in cell and runs_for_docs(cell)
     fill_internals(root := proc_nbs(force=True, n_workers=0))
     return root
+
+
+_WIDGET_SCRIPTS = re.compile(
+    r"""<script (?:src="[^"]*/npm/(?:jquery|requirejs)@[^>]*>|[^>]*>define\('jquery'[^<]*)</script>"""
+)
+
+
+def drop_widget_scripts(site: Path) -> None:
+    """Quarto loads two libraries from a CDN on every page that has an HTML output. No output of ours uses them."""
+    for page in site.rglob("*.html"):
+        page.write_text(_WIDGET_SCRIPTS.sub("", page.read_text(encoding="utf-8")), encoding="utf-8")
