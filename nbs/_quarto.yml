@@ -55,6 +55,6 @@ website:
           - guide/limits.md
       - section: Reference
         contents: [api.ipynb, guide/cli.md, guide/config.md, guide/formats.md, guide/contributing.md, guide/citing.md]
-      - section: Internals  # last; tools/pages.py lists each folder's other pages
+      - section: Internals  # last; tools/pages.py gives each folder a page of contents
         contents: [core, engine, pooling, protocol, worlds, render, questions, datasets, models, features, training,
                    analysis, reporting, experiments, bench, explore, cli.ipynb]

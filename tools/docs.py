@@ -48,7 +48,7 @@ def main() -> None:
     os.chdir(ROOT)
     command = quarto()
     shutil.rmtree(SITE, ignore_errors=True)
-    pages = write_pages()
+    pages = write_pages(ROOT / "nbs")
     subprocess.run([*command, "render", pages, "--no-execute", "--log-level", "warning"], check=True)
     (pages / "_docs").rename(SITE)
     drop_widget_scripts(SITE)

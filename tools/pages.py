@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 from nbdev import processors
-from nbdev.process import Processor
+from nbdev.process import Processor, read_nb
 from nbdev.serve import proc_nbs
 
 
@@ -37,37 +37,39 @@ class ShowSource(Processor):
             cell.source = f'#| code-fold: true\n#| code-summary: "Imports"\n{cell.source}'
 
 
-def _linked(contents: list[Any]) -> set[str]:
-    return {page for each in contents for page in ({each} if isinstance(each, str) else _linked(each["contents"]))}
+def _entry(page: Path, folder: Path) -> str:
+    """A page's title as a link, and the line under it."""
+    title, _, about = read_nb(page).cells[0].source.removeprefix("# ").partition("\n\n> ")
+    return f"| [{title}]({page.relative_to(folder).as_posix()}) | {about} |"
 
 
-def _sections(folder: Path, root: Path, listed: set[str]) -> list[Any]:
-    """A folder's pages, and a section for each folder in it."""
-    pages = [path.relative_to(root).as_posix() for path in sorted(folder.glob("*.ipynb"))]
-    inner = [
-        {"section": each.name, "contents": _sections(each, root, listed)} for each in sorted(folder.glob("[a-z]*/"))
-    ]
-    return [*(page for page in pages if page not in listed), *(each for each in inner if each["contents"])]
+def _contents(folder: Path) -> str:
+    """A page that lists all those in `folder`, with a table for each folder in it."""
+    lines = [f"---\ntitle: {folder.name}\n---"]
+    for inner in sorted({page.parent for page in folder.rglob("*.ipynb")}):
+        lines += [f"\n## {inner.relative_to(folder.parent)}"] * (inner != folder) + ["\n| Page | Has |\n|---|---|"]
+        lines += [_entry(page, folder) for page in sorted(inner.glob("*.ipynb"))]
+    return "\n".join(lines)
 
 
-def fill_internals(root: Path) -> None:
-    """Put in place of each folder under "Internals" those of its pages that the sidebar has nowhere else."""
+def list_internals(source: Path, root: Path) -> None:
+    """Give each folder under "Internals" a page of contents. A sidebar with every page would double Quarto's time."""
     config = yaml.safe_load((root / "_quarto.yml").read_text())
-    *before, internals = config["website"]["sidebar"]["contents"]
-    internals["contents"] = [
-        {"section": each, "contents": _sections(root / each, root, _linked(before))} if (root / each).is_dir() else each
-        for each in internals["contents"]
-    ]
+    entries = config["website"]["sidebar"]["contents"][-1]["contents"]
+    for place, each in enumerate(entries):
+        if (source / each).is_dir():
+            entries[place] = f"{each}/index.md"
+            (root / entries[place]).write_text(_contents(source / each), encoding="utf-8")
     (root / "_quarto.yml").write_text(yaml.safe_dump(config))
 
 
-def write_pages() -> Path:
+def write_pages(source: Path) -> Path:
     """The folder for Quarto to render."""
     steps = [processors.FrontmatterProc, processors.populate_language, ShowSource, processors.strip_ansi]
     steps += [processors.clean_show_doc, processors.exec_show_docs, processors.hide_]
     processors.FilterDefaults.base_procs = lambda _: steps
     processors._do_eval = lambda cell: "source" in cell and runs_for_docs(cell)
-    fill_internals(root := proc_nbs(force=True, n_workers=0))
+    list_internals(source, root := proc_nbs(force=True, n_workers=0))
     return root
 
 

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from ..core.errors import InputError
 from ..core.settings import Count, Whole, settings
 from .cross_attention import CrossAttention
+from .flops import PASSES
 from .slot_attention import SlotAttention, Start
 from .slot_decoder import Position, SlotDecoder
 
@@ -151,4 +152,4 @@ def pretrain_flops(
     config: SlotConfig, input_shape: tuple[int, int], batch_size: int, steps: int, decoded_patches: int = 0
 ) -> int:
     """The whole of pretraining, without the frozen encoder."""
-    return 3 * slot_flops(config, input_shape, decoded_patches) * batch_size * steps
+    return PASSES * slot_flops(config, input_shape, decoded_patches) * batch_size * steps

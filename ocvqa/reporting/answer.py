@@ -14,6 +14,7 @@ import pandas as pd
 from ..analysis.grid import CELL, Grid
 from ..analysis.ranking import BUDGETS, Contest, contests, mid_schedule, order_at_half, unfair
 from ..analysis.statistics import Delta, Estimate, mean
+from ..models.flops import PASSES
 from ..protocol.items import TableItem
 from ..protocol.names import Reader
 from ..protocol.representations import QUESTION_ONLY, Representation, in_order
@@ -46,7 +47,7 @@ def _teraflops(contest: Contest, model: Representation) -> str | None:
     """All that one run costs: the reader with its attention, the encoder and any pretraining."""
     costs = contest.grid.default(contest.grid.results["costs"])
     own = costs[(costs[CELL] == contest.cell(model)).all(axis=1)]
-    total = (own["steps"] * own["step_flops_attention"] + own["encoder_flops"] + own["pretrain_flops"]).mean()
+    total = (PASSES * own["steps"] * own["step_flops_attention"] + own["encoder_flops"] + own["pretrain_flops"]).mean()
     return None if pd.isna(total) else significant(total / 1e12)
 
 # %% ../../nbs/reporting/answer.ipynb #b13b05e8
@@ -71,7 +72,7 @@ def lead_table(grid: Grid) -> Table | None:
         ("TFLOPs", "ahead"),
         ("TFLOPs", "next"),
     ]
-    note = "± gives the 95% interval. Equal FLOPs are the reader's, as the paper counts them; TFLOPs count everything."
+    note = "± gives the 95% interval. Equal FLOPs are the reader's, as the paper counts them; TFLOPs count all work."
     return listing(columns, rows, 6, note, compact=True, gap="unknown")
 
 # %% ../../nbs/reporting/answer.ipynb #6db2f0c8

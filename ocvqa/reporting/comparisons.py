@@ -14,6 +14,7 @@ from itertools import product
 from ..analysis.grid import CELL, Grid, id_cood_correlation
 from ..analysis.ranking import BUDGETS, contests, measures, mid_schedule, unfair
 from ..analysis.statistics import Delta, Estimate, Seeds, correlation, difference, mean
+from ..models.flops import PASSES
 from ..protocol.items import TableItem
 from ocvqa.protocol.names import (
     CROWDED,
@@ -179,17 +180,19 @@ def full_cost(grid: Grid) -> Table | None:
     """What one run costs, in TFLOPs, with the encoder and slot pretraining that the paper's count leaves out."""
     costs = grid.default(grid.results["costs"]).dropna(subset="reader_flops")
     costs = costs.assign(attention=costs["steps"] * costs["step_flops_attention"])
-    columns = ["reader_flops", "attention", "encoder_flops", "pretrain_flops", "seconds"]
-    means, rows = costs.groupby(CELL)[columns].mean().to_dict("index"), []
+    parts = ["reader_flops", "attention", "encoder_flops", "pretrain_flops", "seconds"]
+    means, rows = costs.groupby(CELL)[parts].mean().to_dict("index"), []
     for cell, labels in cells(grid):
         if cell in means:
             *readers, encoder, pretraining, seconds = means[cell].values()
-            flops = [*readers, encoder, pretraining, *(each + encoder + pretraining for each in readers)]
+            flops = [*readers, encoder, pretraining, *(PASSES * each + encoder + pretraining for each in readers)]
             figures = [*(value / 1e12 for value in flops), seconds]
             texts = ["unknown" if missing(value) else significant(value) for value in figures]
             rows.append([*labels, *texts, mean(grid.scores(*cell))])
     reader, total = ([(part, "paper's count"), (part, "with attention")] for part in ("Reader", "Total"))
-    return listing([*HEADINGS, *reader, "Encoder", "Slot pretraining", *total, "CPU seconds", "COOD"], rows, 4)
+    columns = [*HEADINGS, *reader, "Encoder", "Slot pretraining", *total, "CPU seconds", "COOD"]
+    note = "Reader counts forward passes, as the paper does. Slot pretraining and the totals count three for a step."
+    return listing(columns, rows, 4, note=note)
 
 
 def mask_scores(grid: Grid) -> Table | None:

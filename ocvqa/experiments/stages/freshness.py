@@ -16,7 +16,8 @@ from ...datasets.handover import REMEDY
 from ...engine.jobs import Job
 from ...engine.store import Artifact, read_record, stored
 from ..encoders import PlannedEncoder
-from ...features.encoders import CPU_BATCH, Encoder, batch_seed, to_pixels
+from ...features.encoders import Encoder, to_pixels
+from ...features.encoding import CPU_BATCH, batch_seed
 from ...features.examining import one_thread
 from ...features.tokens import TokenStore
 from ...protocol.behaviour import behave_alike, behaviour_of

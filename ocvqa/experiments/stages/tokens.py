@@ -18,7 +18,7 @@ from ...engine.jobs import Job, Keyed, Stage, Work
 from ..encoders import PlannedEncoder
 from .freshness import check_named_arrays
 from ..studies import Run
-from ...features.encoders import encode_images
+from ...features.encoding import encode_images
 from ...features.oracle import encode_oracle, oracle_shape
 from ...features.pooled import pool_tokens
 from ...features.sources.arrays import KeyedArrays
