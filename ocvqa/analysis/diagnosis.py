@@ -6,6 +6,7 @@
 __all__ = ['OTHER', 'confusions', 'commonest', 'seen_in', 'leans', 'worst_scenes']
 
 # %% ../../nbs/analysis/diagnosis.ipynb #f2193eea
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from typing import Any
@@ -50,7 +51,7 @@ def commonest(counts: pd.DataFrame) -> pd.DataFrame:
 def _judged(
     table: pd.DataFrame, scenes: Sequence[Scene], vocabulary: Vocabulary, seen: Collection[tuple]
 ) -> Iterator[tuple]:
-    """For each wrong query about one object: attribute, image, whether it makes a seen combination, and c."""
+    """For each wrong query about one object: attribute, combination, truth, answer, and the seen values."""
     lexicon = Lexicon(vocabulary)
     index = cache(lambda image: SceneIndex(scenes[image], lexicon))
     for name, rows in _queries(table, vocabulary):
@@ -58,11 +59,11 @@ def _judged(
         for image, program, said in wrong[["image", "program", "prediction"]].itertuples(index=False):
             if (number := queried_object(program, index(image))) is not None:
                 thing = scenes[image]["objects"][number]
-                others = (value for value in vocabulary.attribute(name).names if value != thing[name])
-                known = {
-                    value: tuple((thing | {name: value})[key] for key in vocabulary.asked) in seen for value in others
+                made = {
+                    value: tuple((thing | {name: value})[key] for key in vocabulary.asked)
+                    for value in vocabulary.attribute(name).names
                 }
-                yield name, image, known[said], np.mean(list(known.values()))
+                yield name, made[thing[name]], thing[name], said, {value for value in made if made[value] in seen}
 
 
 def seen_in(scenes: Sequence[Scene], vocabulary: Vocabulary) -> set[tuple]:
@@ -70,17 +71,22 @@ def seen_in(scenes: Sequence[Scene], vocabulary: Vocabulary) -> set[tuple]:
     return {tuple(thing[name] for name in vocabulary.asked) for scene in scenes for thing in scene["objects"]}
 
 
+def _share(said: Counter[str], values: Collection[str]) -> float:
+    return sum(said[value] for value in values) / said.total()
+
+
 def leans(
     table: pd.DataFrame, scenes: Sequence[Scene], vocabulary: Vocabulary, seen: Collection[tuple]
 ) -> pd.DataFrame:
     """For each attribute and for `(all)`: the mistakes, `toward_seen` and `by_chance` in percent, and the `lean`."""
-    judged, rows = (
-        pd.DataFrame(_judged(table, scenes, vocabulary, seen), columns=["attribute", "image", "seen", "c"]),
-        [],
-    )
+    columns, rows = ["attribute", "combination", "truth", "said", "known"], []
+    judged = pd.DataFrame(_judged(table, scenes, vocabulary, seen), columns=columns)
+    habits = {key: Counter(said) for key, said in judged.groupby(["attribute", "truth"])["said"]}
+    judged["seen"] = [each.said in each.known for each in judged.itertuples()]
+    judged["c"] = [_share(habits[each.attribute, each.truth], each.known) for each in judged.itertuples()]
     for name, part in [("(all)", judged), *judged.groupby("attribute")] if len(judged) else ():
-        by_image = (part["seen"] - part["c"]).groupby(part["image"]).agg(["sum", "size"]).to_numpy()
-        lean = contrast([(1, {0: score_images(*by_image.T)})])
+        excess = (part["seen"] - part["c"]).groupby(part["combination"]).agg(["sum", "size"]).to_numpy()
+        lean = contrast([(1, {0: score_images(*excess.T)})])
         rows.append([name, len(part), 100 * part["seen"].mean(), 100 * part["c"].mean(), *lean[:3]])
     return pd.DataFrame(rows, columns=SCHEMAS["leans"].columns[-7:])
 

@@ -67,13 +67,13 @@ def lean_table(grid: Grid) -> Table | None:
             each.n,
             each.toward_seen,
             each.by_chance,
-            Delta(each.lean, each.lean_low, each.lean_high, 1),
+            Delta(each.lean, each.lean_low, each.lean_high),
         ]
         for labels, found in _of_cells(grid, "leans")
         for each in found.query("attribute == '(all)'").itertuples()
     ]
     shares = [("Make a seen combination (%)", name) for name in ("found", "by chance")]
-    return listing([*HEADINGS, "Seed", "Wrong queries", *shares, "Lean"], rows, 5)
+    return listing([*HEADINGS, "Seed", "Wrong queries", *shares, "Lean"], rows, 5, "The interval is over combinations.")
 
 
 DIAGNOSES = [

@@ -55,8 +55,11 @@ def sweep_curves(marks: Sequence[Mark], label: str, kinds: tuple[str, str]) -> F
             ).T
             axes.plot(x, seen, "o:", color=colours[sweep], markerfacecolor="white")
             axes.errorbar(x, unseen, [unseen - low, high - unseen], marker="o", color=colours[sweep], elinewidth=0.7)
-        if len(ticks := {mark.point.x: shortened(mark.point.label, 14) for mark in shown}) <= 12:
-            axes.set_xticks(list(ticks), list(ticks.values()), rotation=45 * (sum(map(len, ticks.values())) > 24))
+        ticks = {mark.point.x: shortened(mark.point.label, 14) for mark in shown}
+        room = np.diff(list(ticks)).min() / np.ptp(list(ticks)) if len(ticks) > 1 else 1  # between the nearest two
+        if room >= 0.05:  # or else the axis keeps its own numbers
+            crowded = max(map(len, ticks.values())) > 24 * room
+            axes.set_xticks(list(ticks), list(ticks.values()), rotation=90 * crowded)
         axes.grid(axis="y")
     styles = [(kind, {"color": "gray", "linestyle": style}) for kind, style in zip(kinds, ":-", strict=True)]
     add_legend(figure, [*((sweep, {"color": colour, "marker": "o"}) for sweep, colour in colours.items()), *styles])

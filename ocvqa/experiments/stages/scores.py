@@ -141,7 +141,7 @@ def _score_cost(images: dict[str, list[Job]], **_: object) -> Work:
     }
 
 
-SCORE = Stage("scores", _score_answers, _score_cost, revision=3)
+SCORE = Stage("scores", _score_answers, _score_cost, revision=4)
 
 
 def scores_job(run: Run, answers: list[Job], **spent: Any) -> Job:
