@@ -9,6 +9,7 @@ format:
     toc: true
     html-math-method: mathml  # needs no network
     code-overflow: wrap
+    grid: {sidebar-width: 220px, body-width: 1000px, margin-width: 160px, gutter-width: 0.8rem}  # for 120 columns
 
 website:
   title: ocvqa
