@@ -190,7 +190,7 @@ def full_cost(grid: Grid) -> Table | None:
             texts = ["unknown" if missing(value) else significant(value) for value in figures]
             rows.append([*labels, *texts, mean(grid.scores(*cell))])
     reader, total = ([(part, "paper's count"), (part, "with attention")] for part in ("Reader", "Total"))
-    columns = [*HEADINGS, *reader, "Encoder", "Slot pretraining", *total, "CPU seconds", "COOD"]
+    columns: list[Column] = [*HEADINGS, *reader, "Encoder", "Slot pretraining", *total, "CPU seconds", "COOD"]
     note = "Reader counts forward passes, as the paper does. Slot pretraining and the totals count three for a step."
     return listing(columns, rows, 4, note=note)
 
