@@ -16,7 +16,7 @@ def test_the_leaderboards_rows_are_those_of_their_cards():
     listed = re.findall(r"^\| `([^`]+)` \|[^|]*\| ([\d.]+) ± [\d.]+ \| ([\d.]+) \|", README, re.M)
     assert len(listed) >= 5
     for name, unseen, seen in listed:
-        assert (float(unseen), float(seen)) == pytest.approx((rows[name]["unseen"], rows[name]["seen"]), abs=0.06)
+        assert (unseen, seen) == (f"{rows[name]['unseen']:.1f}", f"{rows[name]['seen']:.1f}")
 
 
 def test_the_vqa_figures_are_those_of_quick():

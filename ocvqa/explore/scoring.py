@@ -70,7 +70,7 @@ def leaderboard(*cards: str | Path, against: str | None = None, home: str | Path
     other, table = None if against is None else board.find(against), pd.DataFrame(board.rows)
     if other:
         table[["difference", "difference_low", "difference_high"]] = [
-            [round(x, 2) for x in board.difference(card, other)[:3]] for card in board.cards
+            [round(x, 4) for x in board.difference(card, other)[:3]] for card in board.cards
         ]
     asked = [*(str(path.absolute()) for path in paths), *([other.representation] if other else [])]
     report = write_leaderboard(

@@ -67,7 +67,7 @@ class Board:
         rows = []
         for card in self.cards:
             numbers = card.seen(self.worlds), *card.unseen(self.worlds)[:3]
-            scores = {key: round(x, 2) for key, x in zip(("seen", "unseen", "ci_low", "ci_high"), numbers, strict=True)}
+            scores = {key: round(x, 4) for key, x in zip(("seen", "unseen", "ci_low", "ci_high"), numbers, strict=True)}
             cost = {"tokens": card.tokens[0], "width": card.tokens[1], "flops": card.flops}
             rows.append({"representation": card.representation, **scores, **self._standing(card), **cost})
         return rows
