@@ -3,8 +3,8 @@
     .venv/bin/python tools/reference.py laptop --commit
     .venv/bin/python tools/reference.py laptop --list
 
-A part is some runs of one study on one dataset: under 45 minutes on two cores. Runs that the results already
-have are not made again, so a lost home costs at most one part, and the images and tokens that later parts need.
+A part is some runs of one study on one dataset: about an hour at most, which a dense reader takes. Runs that the
+results have are not made again, so a lost home costs at most one part, and the images and tokens that later parts need.
 `parts.json`, beside the results, lists the CPU seconds of every job, so that one which parts share is counted once.
 """
 

@@ -12,7 +12,6 @@ import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import field, fields
-from functools import reduce
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -105,7 +104,7 @@ class Experiment:
     reader: ReaderConfig = ReaderConfig()
     training: ReaderTraining = ReaderTraining()
     budget: Budget = Budget()
-    budget_for: dict[str, dict[str, Any]] = field(default_factory=dict)  # changes for one world, reader or baseline
+    budget_for: dict[str, dict[str, Any]] = field(default_factory=dict)  # changes for one reader, or one baseline
     cluster: ClusterConfig = ClusterConfig()
     render_device: Literal["auto", "cpu", "cuda"] = "auto"  # by default, that of the other jobs
     threads: Count | None = None  # for each job on this machine; by default a quarter of the cores, up to 8
@@ -120,9 +119,8 @@ class Experiment:
         changed = merge(plain(self.slot_training), self.slot_training_for.get(encoder, {}))
         return parse(SlotTraining, changed, f"{self.name}: slot_training_for.{encoder}")
 
-    def budget_of(self, *names: str) -> Budget:
-        """With the changes for each of `names`, of which the later ones prevail."""
-        changes: dict[str, Any] = reduce(merge, (self.budget_for.get(name, {}) for name in names), {})
+    def budget_of(self, reader: str, representation: str) -> Budget:
+        changes = merge(self.budget_for.get(reader, {}), self.budget_for.get(representation, {}))
         return parse(Budget, merge(plain(self.budget), changes), f"{self.name}: budget_for") if changes else self.budget
 
 # %% ../../nbs/experiments/experiment.ipynb #d1235e16

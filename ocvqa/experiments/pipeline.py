@@ -37,7 +37,7 @@ from .stages.tokens import dense_job, slot_model_job
 from .studies import Run, runs_of
 from ..features.sources.arrays import KeyedArrays
 from ..protocol.backbones import BACKBONES
-from ..protocol.names import READERS, WORLDS
+from ..protocol.names import READERS
 from ..protocol.representations import BASELINES
 from ..reporting.catalogue import ITEMS
 from ..reporting.report import build_report
@@ -85,10 +85,9 @@ def _check_encoders(experiment: Experiment, runs: list[Run]) -> None:
         if name not in (known := [*BACKBONES, *experiment.encoders, *used]):
             raise InputError(f"{experiment.name}: slot_training_for: {unknown('encoder', name, dict.fromkeys(known))}")
     for name in experiment.budget_for:
-        known = [*BASELINES, *READERS, *WORLDS, *(each for run in runs for each in (run.reader, run.dataset.world))]
-        if name not in known:
+        if name not in (known := [*BASELINES, *READERS, *(run.reader for run in runs)]):
             raise InputError(
-                f"{experiment.name}: budget_for: {unknown('world, reader or baseline', name, dict.fromkeys(known))}"
+                f"{experiment.name}: budget_for: {unknown('reader or baseline', name, dict.fromkeys(known))}"
             )
     stems = Counter(stem for dataset in {run.dataset for run in runs} for stem in dataset.image_stems)
     for encoder in used.values():

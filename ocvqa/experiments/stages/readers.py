@@ -53,8 +53,9 @@ def reader_plan(run: Run) -> ReaderPlan:
         resizer = Resizer(kind=variant.resizer, tokens=tokens, width=width)
     shape = _seen_shape(resizer, token_jobs(run, "train"))
     budgeted = slots.token_shape if not run.encoder or (variant.pooling and shape[0] == slots.slots) else shape
-    budget = experiment.budget_of(run.dataset.world, run.reader, run.representation.name)
-    steps = checkpoints(budget, budgeted, config.layers, config.width, config.hidden)
+    steps = checkpoints(
+        experiment.budget_of(run.reader, run.representation.name), budgeted, config.layers, config.width, config.hidden
+    )
     return ReaderPlan(config, resizer, shape, steps)
 
 # %% ../../../nbs/experiments/stages/readers.ipynb #ca435345
