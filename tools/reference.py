@@ -6,6 +6,12 @@
 A part is some runs of one study on one dataset: about an hour at most, which a dense reader takes. Runs that the
 results have are not made again, so a lost home costs at most one part, and the images and tokens that later parts need.
 `parts.json`, beside the results, lists the CPU seconds of every job, so that one which parts share is counted once.
+
+A part with one dense reader leaves a second core mostly idle. Commands that share a home take turns to add their
+parts, so give each core a split:
+
+    taskset -c 0 .venv/bin/python tools/reference.py laptop --commit --only easy &
+    taskset -c 1 .venv/bin/python tools/reference.py laptop --commit --only hard
 """
 
 import argparse
@@ -14,6 +20,8 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+
+from filelock import FileLock
 
 from ocvqa.analysis.merging import merge_results
 from ocvqa.analysis.results import load_results
@@ -63,6 +71,11 @@ def add(part: Job, home: Path, folder: Path) -> None:
         folder.chmod(0o755)
 
 
+def commit(folder: Path, message: str) -> None:
+    subprocess.run(["git", "add", "."], cwd=folder, check=True)
+    subprocess.run(["git", "commit", "-m", message, "."], cwd=folder, check=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("preset")
@@ -76,14 +89,13 @@ def main() -> None:
     for title, runs in [part for part in parts(Pipeline(load_experiment(args.preset)), folder) if args.only in part[0]]:
         minutes = sum(job_seconds(reader_job(run)) for run in runs) / 60
         print(f"{title}: {len(runs)} runs, with about {minutes:.0f} CPU minutes of readers", flush=True)
-        if not args.list:
-            make(f"{args.preset}: {title}", [part := results_job(runs)], home, None, "auto")
+        if args.list:
+            continue
+        make(f"{args.preset}: {title}", [part := results_job(runs)], home, None, "auto")
+        with FileLock(home / "reference.lock"):
             add(part, home, folder)
-        if args.commit and not args.list:
-            subprocess.run(["git", "add", "."], cwd=folder, check=True)
-            subprocess.run(
-                ["git", "commit", "-m", f"Add results of {args.preset}: {title}", "."], cwd=folder, check=True
-            )
+            if args.commit:
+                commit(folder, f"Add results of {args.preset}: {title}")
 
 
 if __name__ == "__main__":
