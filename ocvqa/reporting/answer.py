@@ -141,7 +141,7 @@ def warnings(grid: Grid) -> list[str]:
     found, unconverged = leads(grid), int((~grid.runs["converged"]).sum())
     turned = sum(order_at_half(lead.contest.at_half(*lead[1:3]), lead.margin) == "reversed" for lead in found)
     said = [
-        f"{unconverged} of {len(grid.runs)} runs are not shown to converge (†), so longer training may change this."
+        f"Not shown to converge (†): {unconverged} of {len(grid.runs)} runs. Longer training may change this."
         * bool(unconverged),
         f"At half the budget the first two were in the other order{f' in {turned} of these' * (len(found) > 1)}."
         * bool(turned),
