@@ -92,7 +92,7 @@ def main() -> None:
         if args.list:
             continue
         make(f"{args.preset}: {title}", [part := results_job(runs)], home, None, "auto")
-        with FileLock(home / "reference.lock"):
+        with FileLock(home / "locks" / "reference.lock"):
             add(part, home, folder)
             if args.commit:
                 commit(folder, f"Add results of {args.preset}: {title}")
