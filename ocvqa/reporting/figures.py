@@ -20,7 +20,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 
 from ..analysis.grid import CELL, Grid, id_cood_correlation
-from ..analysis.statistics import mean
+from ..analysis.statistics import aligned, mean
 from ..protocol.backbones import BACKBONES
 from ..protocol.names import READERS, SPLITS, TEST_SETS, WORLDS, Reader, ordered
 from ..protocol.representations import BASELINES, ORACLE, QUESTION_ONLY, family, in_order, representation
@@ -167,12 +167,19 @@ def learning_curves(grid: Grid, test_set: str = "val", loss: bool = False) -> Fi
     return _curves(grid, _by_place(grid, rows.assign(steps=rows["step"] / scale), label), "steps", y, unit)
 
 # %% ../../nbs/reporting/figures.ipynb #9c7756a8
+def _size_means(grid: Grid, world: str, split: str, name: str, reader: str) -> pd.DataFrame:
+    """An `Estimate` for each size that was tried on `world`."""
+    ran = {n: scores for n in grid.sizes(world) if (scores := grid.scores(world, split, name, reader, images=n))}
+    shared = dict(zip(ran, (scores for _, scores in aligned([(1, scores) for scores in ran.values()])), strict=True))
+    return pd.DataFrame(mean(shared.get(n, {})) for n in grid.sizes(world))
+
+
 def _size_lines(grid: Grid, dashes: dict[str, tuple], axes: Axes, rows: pd.DataFrame) -> None:
     world, reader = rows.iloc[0][["world", "reader"]]
     colours, sizes, lines = palette(grid.representations), grid.sizes(world), []
     for name, split in rows[["representation", "split"]].drop_duplicates().to_numpy():
         if name != QUESTION_ONLY.name:
-            line = pd.DataFrame(mean(grid.scores(world, split, name, reader, images=n)) for n in sizes)
+            line = _size_means(grid, world, split, name, reader)
             axes.fill_between(sizes, line["low"], line["high"], color=colours[name], alpha=0.12, lw=0)
             axes.plot(sizes, line["value"], color=colours[name], marker=representation(name).marker, ls="")
             lines.append(line.assign(representation=name, split=split, images=sizes))

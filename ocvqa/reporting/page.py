@@ -13,6 +13,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from ..analysis.grid import Grid
 from ..analysis.results import PAPER, load_results
 from ..core.files import write_atomically
@@ -106,6 +108,12 @@ class Page:
         return listing(["", "Title", "Files"], rows, 3)
 
 # %% ../../nbs/reporting/page.ipynb #b80b35c4
+def _seeds(runs: pd.DataFrame) -> str:
+    counts = runs.groupby([column for column in RUN if column != "seed"]).size()
+    fewest, most = counts.min(), counts.max()
+    return f"{fewest} to " * int(fewest < most) + ("one seed" if most == 1 else f"{most} seeds")
+
+
 def what_was_run(grid: Grid) -> Html:
     """The experiment in a few lines."""
     experiment, runs = grid.experiment, grid.final.drop_duplicates(RUN)
@@ -120,7 +128,7 @@ def what_was_run(grid: Grid) -> Html:
         "Frozen images": ", ".join(experiment.get("frozen", ())),
         "Models": ", ".join(each.label for each in grid.representations),
         "Readers": "; ".join(Reader(name).label for name in grid.readers),
-        "Runs": f"{len(runs)}, with {runs['seed'].nunique()} seed(s)",
+        "Runs": f"{len(runs)}, with {_seeds(runs)} for each setting",
         "Hardware": experiment.get("hardware"),
         "CPU time": seconds and spent,
     }
