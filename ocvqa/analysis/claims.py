@@ -44,8 +44,6 @@ def verdict(found: Finding, threshold: float) -> tuple[str, str]:
         return "undecided", "one seed" if found.effect.seeds < 2 else found.flaw
     if (exceeds := found.effect.exceeds(threshold)) is None:
         return "undecided", "no interval" if math.isnan(found.effect.low) else f"the interval includes {threshold:g}"
-    if not math.isnan(found.overall) and (found.overall > threshold) != exceeds:
-        return "undecided", "runs with one seed would reverse it"
     if not exceeds:
         return "contradicted", ""
     return ("undecided", found.lacks) if found.lacks else ("supported", "")

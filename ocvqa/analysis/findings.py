@@ -33,7 +33,6 @@ class Finding(NamedTuple):
     asked: int = 0
     lacks: str = ""  # why it can contradict a claim but not support it
     flaw: str = ""  # why it can do neither
-    overall: float = math.nan  # the mean with the comparisons that dropped out for having one seed
 
 
 def _complete(comparisons: Sequence[Comparison]) -> list[Comparison]:
@@ -44,15 +43,10 @@ def _minus(first: Seeds, second: Seeds, sign: int = 1) -> list[Term]:
     return [(sign, first), (-sign, second)]
 
 
-def _mean(comparisons: Sequence[Comparison]) -> Delta:
-    return Delta(*contrast((weight / len(comparisons), scores) for terms in comparisons for weight, scores in terms))
-
-
 def _on_average(comparisons: Sequence[Comparison]) -> Finding:
     ran = _complete(comparisons)
-    telling = [terms for terms in ran if contrast(terms).seeds > 1] or ran
-    overall = _mean(ran).value if len(telling) < len(ran) else math.nan
-    return Finding(_mean(telling), len(telling), len(comparisons), overall=overall)
+    effect = contrast((weight / len(ran), scores) for terms in ran for weight, scores in terms)
+    return Finding(Delta(*effect), len(ran), len(comparisons))
 
 # %% ../../nbs/analysis/findings.ipynb #4a4151b5
 def _weakest(estimates: Sequence[Callable[..., Estimate]], kind: type[Estimate], asked: int) -> Finding:

@@ -38,11 +38,6 @@ def _linked(row: Any, selected: Collection[str]) -> Html:
     return PARTS.link(PARTS.badge(row.verdict, mark), item.address if item.key in selected else f"#claim-{row.claim}")
 
 # %% ../../nbs/reporting/verdicts.ipynb #265f57dd
-_PARTIAL = (
-    "* Only some of the test's comparisons count: the rest were not run, or had one seed where these had several."
-)
-
-
 def verdict_table(grid: Grid, judged: pd.DataFrame, selected: Collection[str] = ITEMS) -> Table | None:
     """The verdicts of the claims that could be tested. One about the oracle stands under each backbone."""
     ran = judged[judged["verdict"] != NOT_RUN]
@@ -54,7 +49,7 @@ def verdict_table(grid: Grid, judged: pd.DataFrame, selected: Collection[str] = 
         return [said.get((claim.id, world, name * claim.by_backbone)) for world, name in cases]
 
     rows = [[claim.id, PARTS.link(claim.finding, f"#claim-{claim.id}"), *cells(claim)] for claim in _BY_ID.values()]
-    notes = [_PARTIAL] * bool((ran["ran"] < ran["asked"]).any())
+    notes = ["* Only some of the test's comparisons were run."] * bool((ran["ran"] < ran["asked"]).any())
     notes += [UNCONVERGED] * (not all(effect.converged for effect in ran["effect"]))
     columns = [(grid.title(world), compose(name).label if name else "Oracle") for world, name in cases]
     return listing(["", "Finding", *columns], rows, 2, " ".join(notes)) if cases else None
