@@ -214,7 +214,7 @@ def merge_results(folders: Sequence[str | Path], out: str | Path, name: str = ""
     merged |= {
         "name": name or _joined((experiment["name"] for experiment in described), " + "),
         "note": _joined(notes, " "),
-        "hardware": _joined((experiment.get("hardware") for experiment in described), "; "),
+        "hardware": _joined((each for one in described for each in str(one.get("hardware") or "").split("; ")), "; "),
         "cpu_seconds": sum(experiment.get("cpu_seconds", 0) for experiment in described),
         "seeds": sorted({int(run[RUN.index("seed")]) for run in owners}),
         "config": {"parts": [experiment.get("config") for experiment in described]},

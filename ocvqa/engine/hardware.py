@@ -29,9 +29,8 @@ def describe_hardware(device: str = "cpu") -> str:
         return torch.cuda.get_device_name()
     listing = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.+)", listing.read_text()) if listing.exists() else None
-    return f"{named[1] if named else platform.processor() or platform.machine()}, {_cores()} cores" + f", {device}" * (
-        device != "cpu"
-    )
+    name = named[1] if named else platform.processor() or platform.machine()
+    return f"{name}, {_cores()} core{'s' * (_cores() > 1)}" + f", {device}" * (device != "cpu")
 
 # %% ../../nbs/engine/hardware.ipynb #48aa0ba4
 @dataclass(frozen=True)
