@@ -45,6 +45,7 @@ def _minus(first: Seeds, second: Seeds, sign: int = 1) -> list[Term]:
 
 def _on_average(comparisons: Sequence[Comparison]) -> Finding:
     ran = _complete(comparisons)
+    ran = [terms for terms in ran if contrast(terms).seeds > 1] or ran
     effect = contrast((weight / len(ran), scores) for terms in ran for weight, scores in terms)
     return Finding(Delta(*effect), len(ran), len(comparisons))
 

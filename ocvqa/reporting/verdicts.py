@@ -49,7 +49,7 @@ def verdict_table(grid: Grid, judged: pd.DataFrame, selected: Collection[str] = 
         return [said.get((claim.id, world, name * claim.by_backbone)) for world, name in cases]
 
     rows = [[claim.id, PARTS.link(claim.finding, f"#claim-{claim.id}"), *cells(claim)] for claim in _BY_ID.values()]
-    notes = ["* Only some of the test's comparisons were run."] * bool((ran["ran"] < ran["asked"]).any())
+    notes = ["* It rests on only some of the test's comparisons."] * bool((ran["ran"] < ran["asked"]).any())
     notes += [UNCONVERGED] * (not all(effect.converged for effect in ran["effect"]))
     columns = [(grid.title(world), compose(name).label if name else "Oracle") for world, name in cases]
     return listing(["", "Finding", *columns], rows, 2, " ".join(notes)) if cases else None
