@@ -198,7 +198,9 @@ def test_claims_find_what_was_simulated(results):
     verdicts = judged.set_index("claim")["verdict"]
     assert "not run" not in set(verdicts)
     assert verdicts["4.2a"] == "supported", "all of its runs have three seeds"
-    assert set(verdicts[["4.1d", "4.2b", "4.2d", "4.2h"]]) == {"undecided"}, "some of theirs have one"
+    mixed = judged.set_index("claim").loc["4.1d", ["verdict", "ran", "asked"]]
+    assert list(mixed) == ["supported", 2, 4], "its comparisons with three seeds decide, without those with one"
+    assert set(verdicts[["4.2b", "4.2d", "4.2h"]]) == {"undecided"}, "each of their comparisons has one seed"
 
 
 def test_a_bare_csv_from_a_spreadsheet_shows_only_what_ran(results, tmp_path):
