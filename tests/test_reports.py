@@ -195,10 +195,11 @@ def test_a_full_grid_yields_every_item_and_names_stay_text(results, tmp_path):
 
 def test_claims_find_what_was_simulated(results):
     judged = claims.judge(Grid(load_results(results))).query("world == 'clevrtex' and backbone == 'dinov2'")
-    verdicts = judged.set_index("claim")["verdict"]
+    by_claim = judged.set_index("claim")
+    verdicts = by_claim["verdict"]
     assert "not run" not in set(verdicts)
     assert verdicts["4.2a"] == "supported", "all of its runs have three seeds"
-    mixed = judged.set_index("claim").loc["4.1d", ["verdict", "ran", "asked"]]
+    mixed = by_claim.loc["4.1d", ["verdict", "ran", "asked"]]
     assert list(mixed) == ["supported", 2, 4], "its comparisons with three seeds decide, without those with one"
     assert set(verdicts[["4.2b", "4.2d", "4.2h"]]) == {"undecided"}, "each of their comparisons has one seed"
 
