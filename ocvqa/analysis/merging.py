@@ -170,9 +170,12 @@ def _merge_pictures(parts: Sequence[Results], out: Path) -> dict[str, list[dict]
                 audits[place] = {**audit, "sheet": copy(part, audit.get("sheet"))}
             audits[place]["probe"] = audits[place].get("probe") or audit.get("probe")
         for sample in part.experiment.get("samples", []):
-            if image := copy(part, sample["image"]):
-                fresh = {**sample, "image": image, "mask": copy(part, sample.get("mask")), "slots": {}}
-                slots = samples.setdefault((sample["world"], sample["split"], sample["set"], image), fresh)["slots"]
+            if part.picture(sample["image"]):
+                mask = copy(part, sample.get("mask"))
+                key = (sample["world"], sample["split"], sample["set"], mask or copy(part, sample["image"]))
+                if key not in samples:
+                    samples[key] = {**sample, "image": copy(part, sample["image"]), "mask": mask, "slots": {}}
+                slots = samples[key]["slots"]
                 for name, picture in (sample.get("slots") or {}).items():
                     slots[name] = slots.get(name) or copy(part, picture)
         for scene in part.experiment.get("failures", []):
