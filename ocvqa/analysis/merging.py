@@ -138,6 +138,13 @@ def _joined(texts: Iterable[object], separator: str) -> str:
     return separator.join(dict.fromkeys(str(text) for text in texts if text))
 
 
+def _bears_on(setting: str, part: Results) -> bool:
+    """The slot training of one encoder says nothing about a part that trained no slots on it."""
+    ran = map(representation, part["results"]["representation"].unique())
+    own = tuple(f"slot_training_for.{each.backbone}." for each in ran if each.variant.bottleneck)
+    return not setting.startswith("slot_training_for.") or setting.startswith(own) or setting in _settings(part)
+
+
 def _merge_deviations(parts: Sequence[Results]) -> tuple[list[dict], list[str]]:
     """All deviations from the paper, and the settings in which the parts differ."""
     described = [part for part in parts if "deviations" in part.experiment]
@@ -145,9 +152,13 @@ def _merge_deviations(parts: Sequence[Results]) -> tuple[list[dict], list[str]]:
     rows = {setting: row for setting, row in rows.items() if setting not in _AXES}
     differing = []
     for setting, row in rows.items():
-        values = [_settings(part).get(setting, row["paper"]) for part in described]
-        if any(value != values[0] for value in values):
-            row["ours"] = "; ".join(f"part {number}: {value}" for number, value in enumerate(values, 1))
+        values = {
+            number: _settings(part).get(setting, row["paper"])
+            for number, part in enumerate(described, 1)
+            if _bears_on(setting, part)
+        }
+        if any(value != row["ours"] for value in values.values()):
+            row["ours"] = "; ".join(f"part {number}: {value}" for number, value in values.items())
             differing.append(setting)
     return list(rows.values()), differing
 
