@@ -1,23 +1,36 @@
 """Today's code keeps all that each release promised. release/pin.py says how the promises were written down."""
 
 import json
+import tarfile
 from concurrent.futures import ProcessPoolExecutor
 
 import commands
+import numpy as np
 import pytest
+from PIL import Image
 from release import pin
 from release.new_setting import keys_with_a_new_setting
 
 import ocvqa
+from ocvqa.analysis.probe.cards import read_card
+from ocvqa.analysis.probe.leaderboard import shipped_cards
+from ocvqa.engine.home import read_manifest
 
 pytestmark = pytest.mark.xdist_group("release")
 RELEASES = sorted(path.parent for path in pin.HERE.glob("*/keys.json"))
 assert RELEASES
 
-# Kinds whose keys have changed on purpose since the release, so that users make them again. Name those downstream too.
-REVISED = {"audit", "scores", "probe", "results"}
-# The only kinds that may be among them. Whatever renders, asks, encodes or trains keeps its keys for good.
-CHEAP = {"audit", "scores", "slot-scores", "probe", "results"}
+# Kinds whose keys have changed on purpose since a release, so that users make them again. Name those downstream too.
+REVISED = {
+    "0.1.0": {"audit", "scores", "probe", "results"},
+    "8169327": {"probe", "object-probe", "results"},
+}
+# The only kinds that may be among them. Whatever renders, asks, encodes or trains keeps its keys for good, except
+# what is made from a user's own code (own.toml, and the probe of mine.py), which need only open.
+CHEAP = {"audit", "scores", "slot-scores", "probe", "object-probe", "results"}
+WITH_OWN_CODE = pytest.mark.parametrize(
+    "release", [each for each in RELEASES if (each / "cards.json").exists()], ids=lambda path: path.name, indirect=True
+)
 
 
 @pytest.fixture(scope="module", params=RELEASES, ids=lambda path: path.name)
@@ -44,21 +57,25 @@ def pinned_keys(release):
     return json.loads((release / "keys.json").read_text())
 
 
-def lost_kinds(pinned, found):
+def lost_kinds(release, pinned, found):
     """The kinds of which a pinned key is gone. New jobs beside the old are welcome."""
     lost = [kind for kind in pinned if not set(pinned[kind].split()) <= set(found.get(kind, "").split())]
-    return [kind for kind in lost if kind not in REVISED]
+    return [kind for kind in lost if kind not in REVISED[release.name]]
 
 
 def test_only_cheap_kinds_are_revised():
-    assert REVISED <= CHEAP
+    assert all(kinds <= CHEAP for kinds in REVISED.values())
 
 
-@pytest.mark.parametrize("preset", ["smoke", "quick", "paper"])
+@pytest.mark.parametrize(
+    "release, preset",
+    [pytest.param(each, preset, id=f"{each.name}-{preset}") for each in RELEASES for preset in pinned_keys(each)],
+    indirect=["release"],
+)
 def test_the_same_settings_give_the_same_keys(preset, release, folder):
     pinned = pinned_keys(release)[preset]
     with pin.presets_and_worlds_in(folder / "data"):
-        if lost := lost_kinds(pinned, pin.keys(preset)):
+        if lost := lost_kinds(release, pinned, pin.keys(preset)):
             jobs = [job for job in pin.jobs_of(preset) if job.kind == lost[0]]
             new = [job.label for job in jobs if pin.short_key(job) not in pinned[job.kind]]
             pytest.fail(
@@ -68,11 +85,12 @@ def test_the_same_settings_give_the_same_keys(preset, release, folder):
 
 
 @pytest.mark.parametrize("value", [0, 1], ids=["at its default", "changed"])
+@pytest.mark.parametrize("release", RELEASES[:1], ids=lambda path: path.name, indirect=True)
 def test_a_new_setting_enters_keys_only_when_it_is_changed(value, release, folder):
     with ProcessPoolExecutor(1, commands.PROCESSES) as pool:
         found = pool.submit(keys_with_a_new_setting, value, folder / "data").result()
     for preset, keys in found.items():
-        lost = lost_kinds(pinned_keys(release)[preset], keys)
+        lost = lost_kinds(release, pinned_keys(release)[preset], keys)
         assert {"images", "tokens", "slot-model", "reader"} <= set(lost) if value else not lost
 
 
@@ -96,12 +114,53 @@ def test_commands_keep_their_json_and_run_makes_nothing_costly(release, folder, 
     assert before < artifacts(folder) and "report" in made and not made & (kinds_of(before) - CHEAP)
 
 
-def test_the_home_is_whole_and_has_every_kind_of_artifact(release, folder):
-    stored = artifacts(folder)
+@WITH_OWN_CODE
+def test_commands_for_a_users_own_model_keep_their_json(release, folder, monkeypatch):
+    monkeypatch.setattr(pin, "in_own_process", lambda *args: commands.ocvqa(*args).stdout)
+    check_surface(pin.own_json_surface, release, folder)
+
+
+def test_the_home_is_whole_and_its_backbones_artifacts_are_reused(release, folder):
     found = pin.printed(folder, "verify")
-    assert (found["artifacts"], found["faults"]) == (len(stored), [])
-    assert kinds_of(stored - {job.name for name in pin.EXPERIMENTS for job in pin.jobs_of(folder / name)}) <= REVISED
-    assert kinds_of(stored) == {kind for keys in pinned_keys(release).values() for kind in keys}
+    assert (found["artifacts"], found["faults"]) == (len(artifacts(folder)), [])
+    for experiment in (path for path in folder.glob("*.toml") if path.name != "own.toml"):
+        stored = set(read_manifest(folder / "home/experiments" / experiment.stem)["jobs"])
+        lost = stored - {job.name for job in pin.jobs_of(experiment)}
+        assert "reader" in kinds_of(stored) and kinds_of(lost) <= REVISED[release.name] | {"report"}
+
+
+def test_the_homes_hold_every_kind_of_artifact():
+    stored = {"frozen"}  # too large for these homes; test_frozen.py pins what it is unpacked from
+    for release in RELEASES:
+        with tarfile.open(release / "home.tar.xz") as archive:
+            stored |= {name.split("/")[2] for name in archive.getnames() if name.startswith("home/artifacts/")}
+    assert stored >= {kind for release in RELEASES for keys in pinned_keys(release).values() for kind in keys}
+
+
+@WITH_OWN_CODE
+def test_cards_are_ranked_with_the_scores_that_they_had(release, folder):
+    found = pin.card_scores(folder)
+    for name, rows in json.loads((release / "cards.json").read_text()).items():
+        assert rows and all(row in found[name] for row in rows), name
+
+
+@WITH_OWN_CODE
+def test_a_shipped_card_without_a_tally_of_seen_has_the_releases_numbers(folder):
+    """Such a card's `seen` cannot be checked against its counts, so no new one is accepted."""
+    released = {path.name: [cell.seen for cell in read_card(path).scores] for path in folder.glob("cards/*.json")}
+    for path, card in shipped_cards().items():
+        if any(cell.seen_right is None for cell in card.scores):
+            assert [cell.seen for cell in card.scores] == released.get(path.name), f"{path.name}: probe it again"
+
+
+@WITH_OWN_CODE
+def test_a_run_of_a_users_own_code_keeps_its_tokens_and_masks(folder):
+    run = ocvqa.open_results("own", folder / "home").run("mine")
+    quarters = np.asarray(run.scene(0).image.resize((2, 2), Image.Resampling.BOX)).reshape(4, 3) / 255
+    assert run.tokens()[0] == pytest.approx(quarters, abs=0.02)
+    assert run.has_masks and "<img" in run.slot_masks(0)
+    stored = run.predictions()
+    assert [run.ask(row.question, row.image).idxmax() for row in stored.itertuples()] == list(stored["prediction"])
 
 
 def test_tables_and_runs_read_as_they_did(release, folder):

@@ -1,15 +1,19 @@
-"""Pin a release: write down what later versions must keep, in a folder named after its version.
+"""Pin a release: write down what later versions must keep, in a folder named after its version or commit.
 
-    PYTHON tests/release/pin.py
+    PYTHON tests/release/pin.py NAME
 
-`PYTHON` is that of an environment in which the release itself is installed. test_release.py puts the same questions
-to today's code, with the functions of this file. A folder is written once, and never edited:
+`PYTHON` is that of an environment in which a checkout of the release is installed. test_release.py puts the same
+questions to today's code, with the functions of this file. A folder is written once:
 
     data/          the release's presets and worlds, so that ours are free to change
-    keys.json      the artifact keys of its presets
-    surface.txt    its public names, flags, settings and JSON keys, one to a line
-    home.tar.xz    a home in which it ran tiny.toml and probed.toml, with their inputs
+    keys.json      the artifact keys of its presets and of the object probe
+    surface.txt    the names, flags, settings and JSON keys that its manual shows, one to a line
+    home.tar.xz    its shipped cards, and a home with its inputs. There it ran tiny.toml and own.toml, probed mine.py
+                   and scored answers.csv
     contents.json  what it read back from that home
+    cards.json     the scores that it read from those cards
+
+The first release, 0.1.0, had no object probe and no `score`, and its home holds no user's code.
 """
 
 import argparse
@@ -18,31 +22,35 @@ import inspect
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tarfile
 import tempfile
 from collections import defaultdict
+from functools import cached_property
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
 
 import ocvqa
 from ocvqa import cli
 from ocvqa.core.files import DATA
+from ocvqa.experiments.experiment import load_experiment
 from ocvqa.experiments.pipeline import Pipeline, walk
+from ocvqa.experiments.probing import Probing
+from ocvqa.features.masks import SlotMasks
 from ocvqa.worlds import world
 
-try:
-    from ocvqa.experiments.experiment import load_experiment
-except ModuleNotFoundError:  # 0.1.0
-    from ocvqa.experiments.config import load_experiment
-
 HERE = Path(__file__).parent
-EXPERIMENTS = ("tiny.toml", "probed.toml")
+INPUTS = ("tiny.toml", "own.toml", "mine.py")
+PRESETS = ("smoke", "quick", "laptop", "paper", "probe")
+PROBED = ("oracle", "dinov2", "dinov2+kmeans7", "dinov2+kmeans128", "dinosaurv2", "siglip2", "siglipsaur2")
+SHORT_PROBE = ("--set", "steps=10", "--set", "draws=4", "--set", "shares=0.6")
 TABLES = ("results", "breakdown", "costs", "images", "losses", "slots")
 
 
@@ -60,7 +68,9 @@ def presets_and_worlds_in(data):
 
 
 def jobs_of(experiment):
-    """All but the report, whose key holds the reporting code on purpose."""
+    """All but the report, whose key holds the reporting code on purpose. "probe" is that of the builtin encoders."""
+    if experiment == "probe":
+        return walk(job for jobs in Probing([(None, name) for name in PROBED]).jobs.values() for job in jobs)
     return walk([Pipeline(load_experiment(experiment)).results])
 
 
@@ -86,18 +96,37 @@ def _signature(name, function):
             yield f"{name} takes {each.name} in place {place}"
 
 
-def _members(name, thing):
+def _is_in_manual(thing, member):
+    """The API page shows a class's docstring and its own methods and properties, and indexes what can be indexed."""
+    if member.startswith("_"):
+        return member == "__getitem__" or hasattr(thing, "to_huggingface")  # a dataset also has a length
+    is_listed = isinstance(own := vars(type(thing)).get(member), property | cached_property) or callable(own)
+    return is_listed or member in re.findall(r"`(\w+)`", type(thing).__doc__)
+
+
+def _members(name, thing, manual_only):
     if isinstance(thing, pd.DataFrame):
         yield from (f"{name} has the column {column}" for column in thing)
+        yield from (f"{name} has attrs[{key!r}]" for key in thing.attrs)
         return
     for member in dir(thing):
-        if not member.startswith("_") or member in ("__getitem__", "__len__", "_repr_html_"):
+        is_public = not member.startswith("_") or member in ("__getitem__", "__len__")
+        if is_public and (not manual_only or _is_in_manual(thing, member)):
             yield f"{name} has {member}"
-            if inspect.isfunction(found := inspect.getattr_static(thing, member)):
+            if not member.startswith("_") and inspect.isfunction(found := inspect.getattr_static(thing, member)):
                 yield from _signature(f"{name}.{member}", found)
 
 
-def python_surface(folder):
+def has_own_code(folder):
+    return (folder / "mine.py").exists()
+
+
+def own_card(folder):
+    [path] = folder.glob("home/experiments/probe+*/cards/*.json")
+    return path
+
+
+def python_surface(folder, manual_only=False):
     """What `import ocvqa` offers, and the objects that it returns."""
     for name in ocvqa.__all__:
         if inspect.isclass(found := getattr(ocvqa, name)):
@@ -111,8 +140,12 @@ def python_surface(folder):
     things |= {"run": run, "run.scene()": run.scene(0), "run.tokens()": run.tokens()}
     things |= {"run.questions()": run.questions(), "run.predictions()": run.predictions()}
     things |= {"world": toys, "world.splits()": toys.splits()}
+    if has_own_code(folder):
+        things |= {"run.diagnose()": run.diagnose(), "results.difference()": results.difference("small", "oracle")}
+        things["dataset"] = ocvqa.open_dataset(folder / "tiny.toml", world="toys", home=folder / "home")
+        yield from (f"dataset[0] has {key}" for key in things["dataset"][0])
     for name, thing in things.items():
-        yield from _members(name, thing)
+        yield from _members(name, thing, manual_only)
     yield from (f"run.columns has {name}" for name in run.columns)
 
 
@@ -168,7 +201,7 @@ def in_own_process(*args):
 def printed(folder, *args):
     """What a command prints with --json. Those that fork workers get a process of their own."""
     args = [*map(str, args), "--json", "--home", str(folder / "home")]
-    if args[0] == "run":
+    if args[0] in ("run", "probe", "score", "export", "images"):
         return json.loads(in_own_process(*args))
     with contextlib.redirect_stdout(io.StringIO()) as out:
         assert cli.main(args) == 0, out.getvalue()
@@ -186,7 +219,7 @@ def _json_keys(place, value):
 
 
 def json_surface(folder):
-    """The JSON of every command. This runs tiny.toml again."""
+    """The JSON of the commands that need no user's code. This runs tiny.toml again."""
     scenes, questions = folder / "data/examples/toy-photos/val/scenes.json", folder / "questions.json"
     commands = {
         "plan": [folder / "tiny.toml"],
@@ -202,7 +235,25 @@ def json_surface(folder):
         yield from _json_keys(f"ocvqa {name} --json: $", printed(folder, name, *args))
 
 
-SURFACES = (python_surface, flag_surface, file_surface, json_surface)
+def own_json_surface(folder):
+    """The JSON of the commands that serve a user's own model."""
+    photos = ["--world", "toy-photos"]
+    commands = {
+        "leaderboard": [own_card(folder), "--against", "mine"],
+        "probe": [f"mine={folder / 'mine.py'}:encode", "--world", folder / "data/examples/toy-photos", *SHORT_PROBE],
+        "score": [folder / "tiny.toml", folder / "answers.csv", *photos],
+        "difference": ["tiny", "small", "oracle"],
+        "export": [folder / "tiny.toml", *photos, "--out", folder / "exported"],
+        "images": [folder / "tiny.toml", *photos, "--out", folder / "pictures"],
+    }
+    for name, args in commands.items():
+        yield from _json_keys(f"ocvqa {name} --json: $", printed(folder, name, *args))
+
+
+def _surface_text(folder):
+    parts = {"python_surface": python_surface(folder, manual_only=True)}
+    parts |= {each.__name__: each(folder) for each in (flag_surface, file_surface, json_surface, own_json_surface)}
+    return "\n\n".join("\n".join([f"# {title}", *sorted(set(lines))]) for title, lines in parts.items()) + "\n"
 
 
 def _sizes(model):
@@ -223,24 +274,66 @@ def run_contents(run):
     return {name: [float(f"{number:.6g}") for number in numbers] for name, numbers in found.items()}
 
 
-def contents(folder):
-    """Sums over each table, and the contents of each run, that the Python API reads from the home."""
-    results, found = ocvqa.open_results("tiny", folder / "home"), {}
+def _table_contents(results):
+    found = {}
     for name in TABLES:
         sums = results[name].select_dtypes("number").sum()
         found |= {f"{name}: {column}": [len(results[name]), float(total)] for column, total in sums.items()}
+    return found
+
+
+def outside_results(folder):
+    """The results of answers.csv, beside those of tiny.toml."""
+    [path] = folder.glob("home/experiments/tiny+answers*/results/results.csv")
+    return ocvqa.open_results(path)
+
+
+def _own_contents(folder):
+    own, outside = ocvqa.open_results("own", folder / "home"), outside_results(folder)
+    found = {f"own {name}": numbers for name, numbers in _table_contents(own).items()}
+    found |= {f"own run: {name}": numbers for name, numbers in run_contents(own.run("mine")).items()}
+    found |= {f"outside {name}": numbers for name, numbers in _table_contents(outside).items()}
+    found["outside run: correct"] = outside.run("answers").predictions()["correct"].astype(int).tolist()
+    shards = [path.parent for path in folder.glob("home/artifacts/*/*/segments.zip")]
+    found["own masks"] = np.bincount(SlotMasks(sorted(shards)).labels(0, (128, 128)).ravel()).tolist()
+    return found
+
+
+def contents(folder):
+    """Sums over each table, and the contents of each run, that the Python API reads from the home."""
+    results = ocvqa.open_results("tiny", folder / "home")
+    found = _table_contents(results)
     for run in results.runs():
         about = f"{run.columns['world']} {run.columns['representation']}"
         found |= {f"{about}: {name}": numbers for name, numbers in run_contents(run).items()}
-    return found
+    return found | _own_contents(folder) if has_own_code(folder) else found
+
+
+def ranked(folder, *cards):
+    """The scores of each row that `ocvqa leaderboard` prints."""
+    rows = printed(folder, "leaderboard", *cards)["rows"]
+    return [[round(row[key], 2) for key in ("seen", "unseen", "ci_low", "ci_high")] for row in rows]
+
+
+def card_scores(folder):
+    return {"shipped": ranked(folder, *sorted(folder.glob("cards/*.json"))), "own": ranked(folder, own_card(folder))}
 
 
 def _write_home(release, folder):
     shutil.copytree(DATA / "examples", folder / "data/examples")
+    shutil.copytree(DATA / "leaderboard", folder / "cards")
     for path in (folder / "data/examples").rglob("*"):
         os.utime(path, (1e9, 1e9))
-    for name in EXPERIMENTS:
-        printed(folder, "run", shutil.copy(HERE / name, folder))
+    for name in INPUTS:
+        shutil.copy(HERE / name, folder)
+    printed(folder, "run", folder / "tiny.toml")
+    printed(folder, "run", folder / "own.toml")
+    photos = folder / "data/examples/toy-photos"
+    printed(folder, "probe", f"mine={folder / 'mine.py'}:encode", "--world", photos, *SHORT_PROBE)
+    answers = ocvqa.open_results("own", folder / "home").run("mine").questions()[["question_id", "answer"]]
+    answers.loc[::2, "answer"] = "unsure"
+    answers.to_csv(folder / "answers.csv", index=False)
+    printed(folder, "score", folder / "tiny.toml", folder / "answers.csv", "--world", "toy-photos")
     left_out = ("logs", "locks", "report")  # logs and reports hold paths of this machine
 
     def portable(member):
@@ -248,7 +341,7 @@ def _write_home(release, folder):
         return None if Path(member.name).name in left_out else member
 
     with tarfile.open(release / "home.tar.xz", "w:xz", preset=9) as archive:
-        for name in (*EXPERIMENTS, "data/examples/toy-photos", "home"):
+        for name in (*INPUTS, "answers.csv", "cards", "data/examples/toy-photos", "home"):
             archive.add(folder / name, name, filter=portable)
 
 
@@ -257,7 +350,9 @@ def _write_lines(path, table):
 
 
 def main():
-    release = HERE / ocvqa.__version__
+    parser = argparse.ArgumentParser(description="Pin the installed release.")
+    parser.add_argument("name", help="of the new folder: the release's version or commit")
+    release = HERE / parser.parse_args().name
     release.mkdir()
     for name in ("presets", "worlds", "examples"):
         shutil.copytree(DATA / name, release / "data" / name, ignore=shutil.ignore_patterns("toy-photos"))
@@ -265,11 +360,11 @@ def main():
         _write_home(release, Path(temporary, "made"))
         unpack(release, folder := Path(temporary, "unpacked"))
         with presets_and_worlds_in(folder / "data"):
-            presets = {preset: keys(preset) for preset in ("smoke", "quick", "paper")}
+            presets = {preset: keys(preset) for preset in PRESETS}
         (release / "keys.json").write_text(json.dumps(presets, indent=1) + "\n")
         _write_lines(release / "contents.json", contents(folder))
-        parts = ("\n".join([f"# {surface.__name__}", *sorted(set(surface(folder)))]) for surface in SURFACES)
-        (release / "surface.txt").write_text("\n\n".join(parts) + "\n")
+        _write_lines(release / "cards.json", card_scores(folder))
+        (release / "surface.txt").write_text(_surface_text(folder))
 
 
 if __name__ == "__main__":
