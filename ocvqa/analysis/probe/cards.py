@@ -37,7 +37,7 @@ class Accuracies:
     ci_low: Percent
     ci_high: Percent
 
-# %% ../../../nbs/analysis/probe/cards.ipynb #9b3d6892
+# %% ../../../nbs/analysis/probe/cards.ipynb #7962f2a1
 @settings
 class Cell(Accuracies):
     """One world at one share. An object is right if all of its attributes are."""
@@ -49,17 +49,30 @@ class Cell(Accuracies):
     right: tuple[NonNegative, ...]  # these three are the tally of `unseen`
     objects: tuple[Whole, ...]
     without_draw: Annotated[tuple[Percent, ...], Field(min_length=3)]
+    seen_right: tuple[NonNegative, ...] | None = None  # as `right`, for `seen`; format 1 lacks it
 
     def __post_init__(self) -> None:
-        if len(self.right) != len(self.objects) or np.count_nonzero(self.objects) < 2:
-            raise ValueError("right and objects need one number each for every test image")
-        if np.greater(self.right, self.objects).any():
-            raise ValueError("an image has more objects right than it has objects")
+        for right in (self.right,) if self.seen_right is None else (self.right, self.seen_right):
+            if len(right) != len(self.objects) or np.count_nonzero(self.objects) < 2:
+                raise ValueError("right, seen_right and objects need one number each for every test image")
+            if np.greater(right, self.objects).any():
+                raise ValueError("an image has more objects right than it has objects")
+        self._check_seen()
         found = accuracy([self.term(1)])
         if not np.allclose(found[:3], (self.unseen, self.ci_low, self.ci_high), rtol=0, atol=0.02):
             raise ValueError(
                 f"its tally gives unseen {found.value:.2f} [{found.low:.2f}, {found.high:.2f}]; was it edited?"
             )
+
+    def _check_seen(self) -> None:
+        if self.seen_right is not None:
+            seen = 100 * sum(self.seen_right) / sum(self.objects)
+            if abs(seen - self.seen) > 0.06:  # each image's sum is rounded to 0.001
+                raise ValueError(f"its tally gives seen {seen:.2f}; was it edited?")
+        errors = [100 - each.seen for each in self.attributes.values()]
+        if errors and not max(errors) - 0.05 <= 100 - self.seen <= sum(errors) + 0.05:
+            bounds = f"{max(0, 100 - sum(errors)):.2f} to {100 - max(errors):.2f}"
+            raise ValueError(f"its attributes' scores allow seen from {bounds}, not {self.seen}; was it edited?")
 
     def term(self, weight: float) -> Term:
         tally = Tally(np.array(self.right), np.array(self.objects), np.array(self.without_draw))
@@ -114,11 +127,15 @@ class Card:
         return float(np.mean([np.mean([cell.seen for cell in self.cells([world])]) for world in worlds]))
 
 # %% ../../../nbs/analysis/probe/cards.ipynb #19112871
-FORMAT = 1
+FORMAT = 2
+
+
+def _has_seen_tally(card: Card) -> bool:
+    return all(cell.seen_right is not None for cell in card.scores)
 
 
 def write_card(path: Path, card: Card) -> None:
-    record = {"version": FORMAT, **plain(card)}
+    record = {"version": FORMAT if _has_seen_tally(card) else 1, **plain(card)}
     scores = ",\n".join(f"  {json.dumps(cell, separators=(',', ':'))}" for cell in record.pop("scores"))
     lines = [f" {json.dumps(key)}: {json.dumps(value)},\n" for key, value in record.items()]
     write_atomically(path, "".join(["{\n", *lines, ' "scores": [\n', scores, "\n ]\n}\n"]).encode())
@@ -128,5 +145,9 @@ def read_card(path: str | Path) -> Card:
     record = read_json(path)
     if not isinstance(record, dict) or "benchmark" not in record:
         raise InputError(f"{path}: not a score card; `ocvqa probe` prints where it wrote one")
-    check_version(record.pop("version", None), FORMAT, path)
-    return parse(Card, record, path)
+    version = record.pop("version", None)
+    check_version(version, FORMAT, path)
+    card = parse(Card, record, path)
+    if version > 1 and not _has_seen_tally(card):
+        raise InputError(f"{path}: scores: each needs seen_right, the tally of seen; was the card edited?")
+    return card

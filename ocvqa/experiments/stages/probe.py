@@ -39,6 +39,7 @@ def _cell(world: str, attributes: Attributes, test: Found, said: Guesses) -> Cel
         name: Accuracies(**_accuracies(right[..., n], said.seen, test.image)[0]) for n, name in enumerate(attributes)
     }
     numbers = {name: values.round(3).tolist() for name, values in kept._asdict().items()}
+    numbers["seen_right"] = tally(right.all(-1), said.seen, test.image).right.round(3).tolist()
     return Cell(world=world, share=said.share, labelled=said.labelled, attributes=parts, **whole, **numbers)
 
 
@@ -79,4 +80,4 @@ def _cost(config: ProbeConfig, tokens: list[Job], **_: object) -> Work:
     return {"seconds": 5, "encoder_flops": config.steps * 16 * 3 * 64 * numbers, "bytes": 1e5}
 
 
-PROBE_POOL = Stage("object-probe", probe_pool, _cost, REVISION)
+PROBE_POOL = Stage("object-probe", probe_pool, _cost, REVISION + 1)  # one ahead of the benchmark, for `seen_right`
