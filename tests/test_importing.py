@@ -16,6 +16,7 @@ from ocvqa.datasets.reading.config import DatasetConfig
 from ocvqa.datasets.scene_audit import combinations_in
 from ocvqa.engine.jobs import walk
 from ocvqa.experiments.experiment import load_experiment
+from ocvqa.experiments.pools import pools_of
 from ocvqa.experiments.stages.data import datasets_of
 from ocvqa.questions.question_sets import load_questions
 from ocvqa.worlds.images import ImageSet
@@ -160,6 +161,79 @@ def test_a_dataset_with_no_splits_gets_them_with_its_own_questions(tmp_path):
         files = [scene["image_filename"] for scene in ImageSet(job.at(home).path for job in shards).scenes]
         assert list(load_questions(dataset.questions[name].at(home).path)["question"]) == files
         assert all(file.startswith("val" if name in ("id", "cood") else "train") for file in files)
+
+
+def numbered_dataset(root, prefix, numbers, scale=1, **about):
+    """Grey pictures under the names of a public dataset, each beside its scene as in CLEVRTex."""
+    rng, sides = np.random.default_rng(0), {"right": [1, 0, 0], "left": [-1, 0, 0], "front": [0, -1, 0]}
+    values = {"color": ["red", "blue"], "material": ["wood", "clay", "silk"], "shape": ["cube", "ball", "cone", "ring"]}
+    for number in numbers:
+        stem = root / str(number // 1000) / f"{prefix}_{number:06}"
+        things = [{key: str(rng.choice(each)) for key, each in values.items()} for _ in range(2)]
+        for x, thing in zip((2, 6), things, strict=True):
+            thing |= {"3d_coords": [x, x, 0], "pixel_coords": [x * scale, x * scale, 9]}
+        write_json(f"{stem}.json", {"objects": things, "directions": sides | {"behind": [0, 1, 0]}, **about})
+        save(np.zeros((8, 8), np.uint8), stem.with_suffix(".png"))
+    return str(root)
+
+
+def numbers_in(*sets):
+    return {int(entry.image.stem.rpartition("_")[2]) for entries in sets for entry in entries}
+
+
+def probe_sides(path, **settings):
+    [pool] = pools_of([path], settings)
+    shards = [job.values["entries"] for job in pool.images]
+    return numbers_in(*shards[:-1]), numbers_in(shards[-1])
+
+
+MOST = dict.fromkeys(["train", "val", "id", "cood"], 1000)
+
+
+@pytest.mark.parametrize(
+    "prefix, train, val, test",
+    [
+        ("CLEVRTEX_full", range(60, 300), range(30, 60), range(30)),
+        ("superCLEVR_new", range(19_900, 20_000), range(24_980, 25_000), range(25_000, 25_030)),
+    ],
+)
+def test_both_instruments_keep_to_the_official_split(prefix, train, val, test, tmp_path):
+    path = numbered_dataset(tmp_path, prefix, [*train, *val, *test])
+    sets = open_folder(DatasetConfig(path=path), MOST).entries
+    assert numbers_in(sets["train"], sets["val"]) <= set(train) and numbers_in(sets["id"], sets["cood"]) <= set(test)
+    assert probe_sides(path) == (set(train), set(test))
+    few = probe_sides(path, most=40)
+    assert (len(few[0] & set(train)), len(few[1] & set(test))) == (30, 10)
+
+    shuffled = open_folder(DatasetConfig(path=path, official_split=False), MOST).entries
+    assert numbers_in(shuffled["id"]) & set(train) and probe_sides(path, official_split=False)[1] & set(train)
+
+
+def test_the_probe_tests_on_a_datasets_own_test_part(tmp_path):
+    for name, numbers in {"train": range(30), "val": range(30, 40), "test": range(40, 50)}.items():
+        numbered_dataset(tmp_path / name, "photo", numbers)
+    assert probe_sides(tmp_path) == (set(range(30)), set(range(40, 50)))
+
+
+@pytest.mark.parametrize("variant", ["full", "pbg", "vbg", "outd"])
+def test_of_clevrtex_only_vbg_has_colours(variant, tmp_path):
+    path = numbered_dataset(tmp_path, f"CLEVRTEX_{variant}", range(20), ground_material="bricks")
+    assert ("color" in pools_of([path], {})[0].attributes) == (variant == "vbg")
+
+
+@pytest.mark.parametrize("scale, cause", [(2.5, "lie outside the picture"), (1 / 8, "top left quarter")])
+def test_coordinates_of_another_picture_size_stop_the_probe_alone(scale, cause, tmp_path):
+    path = numbered_dataset(tmp_path, "photo", range(60), scale)
+    with pytest.raises(InputError, match=f"pixel_coords .* {cause}"):
+        pools_of([path], {})
+    assert open_folder(DatasetConfig(path=path), MOST).held_out
+
+
+def test_movi_as_it_is_published_is_refused(tmp_path):
+    write_json(tmp_path / "256x256/1.0.0/dataset_info.json", {"name": "movi_b"})
+    (tmp_path / "256x256/1.0.0/movi_b-train.tfrecord-00000-of-01024").touch()
+    with pytest.raises(InputError, match="does not read TensorFlow Datasets records"):
+        open_folder(DatasetConfig(path=str(tmp_path)), MOST)
 
 
 def test_leaving_out_an_attribute_shows_the_leak_that_it_hid(tmp_path):

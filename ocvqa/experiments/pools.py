@@ -16,8 +16,10 @@ from ..core.errors import InputError, unknown
 from ..core.seeding import rng_for
 from ..core.settings import parse
 from ..datasets.frozen import frozen_set
-from ..datasets.importing import read_parts
-from ..datasets.reading.config import DatasetConfig
+from ..datasets.importing import part_for_tests, read_parts, set_names
+from ..datasets.reading.config import DatasetConfig, Entry
+from ..datasets.reading.coordinates import coordinate_fault
+from ..datasets.reading.layouts import Part
 from ..engine.jobs import Job, digest
 from .stages.frozen import thaw_job
 from .stages.images import import_jobs
@@ -41,18 +43,46 @@ def _frozen(name: str) -> Pool:
     frozen, world = frozen_set(POOLS[name]), load_world(name)
     return Pool(name, frozen.attributes, world.vocabulary, world.max_objects, [thaw_job(part) for part in frozen.parts])
 
-# %% ../../nbs/experiments/pools.ipynb #118c3e88
-def _imported(config: DatasetConfig) -> Pool:
-    vocabulary, parts = read_parts(config)
-    found = [entry for part in parts.values() for entry in part.entries]
-    if len({Path(entry.scene["image_filename"]).stem for entry in found}) < len(found):  # parts may reuse names
+# %% ../../nbs/experiments/pools.ipynb #286b544a
+def _shuffled(parts: Mapping[str, Part]) -> list[tuple[str, Entry]]:
+    """Each entry with the name of its part."""
+    found = [(name, entry) for name, part in parts.items() for entry in part.entries]
+    if len({Path(entry.scene["image_filename"]).stem for _, entry in found}) < len(found):  # parts may reuse names
         found = [
-            replace(each, scene=each.scene | {"image_filename": f"{n}_{each.scene['image_filename']}"})
-            for n, each in enumerate(found)
+            (name, replace(each, scene=each.scene | {"image_filename": f"{n}_{each.scene['image_filename']}"}))
+            for n, (name, each) in enumerate(found)
         ]
-    entries = [found[number] for number in rng_for(0, "pool").permutation(len(found))[: config.most or 1000]]
+    return [found[number] for number in rng_for(0, "pool").permutation(len(found))]
+
+
+def _train_and_test(config: DatasetConfig, parts: Mapping[str, Part]) -> tuple[list[Entry], list[Entry]]:
+    names, found = set_names(config), _shuffled(parts)
+    train_part, total = names.get("train", "train"), min(config.most or 1000, len(found))
+    shard = math.ceil(total / 4)
+    if train_part not in parts or len(parts) == 1:
+        entries, start = [entry for _, entry in found[:total]], (total - 1) // shard * shard
+        return entries[:start], entries[start:]
+    if "cood" in names:
+        tested = [n for n, (part, _) in enumerate(found) if part != train_part][:shard]
+        trained = sorted(set(range(len(found))) - set(tested))
+    else:
+        tested = [n for n, (part, _) in enumerate(found) if part == part_for_tests(parts, train_part)][:shard]
+        trained = [n for n, (part, _) in enumerate(found) if part == train_part]
+    return [found[n][1] for n in trained[: total - len(tested)]], [found[n][1] for n in tested]
+
+# %% ../../nbs/experiments/pools.ipynb #285d2177
+def _check_positions(entries: Sequence[Entry], path: str) -> None:
     if not entries[0].has_mask and pixel_of(entries[0].scene, 0, None) is None:
         raise InputError(f"{entries[0].place}: the probe needs masks, or each object's pixel_coords")
+    if fault := coordinate_fault([(each.image, each.scene) for each in entries], all(e.has_mask for e in entries)):
+        raise InputError(f"{path}: {fault}. Were the pictures resized or cropped? Give pixel_coords in their pixels")
+
+
+def _imported(config: DatasetConfig) -> Pool:
+    vocabulary, parts = read_parts(config)
+    train, test = _train_and_test(config, parts)
+    entries = train + test
+    _check_positions(entries, config.path)
     name = fold(config.name or Path(config.path).name)
     name += " (imported)" * (name in POOLS)
     attributes = {each.name: each.names for each in vocabulary.attributes if each.asked and len(each.values) > 1}
@@ -60,7 +90,10 @@ def _imported(config: DatasetConfig) -> Pool:
         raise InputError(
             f"{config.path}: its objects vary in {len(attributes)} attributes, and a combination needs two"
         )
-    images = list(import_jobs(f"{name} pool", entries, math.ceil(len(entries) / 4)))
+    images = [
+        *import_jobs(f"{name} pool, train", train, math.ceil(len(train) / 3)),
+        *import_jobs(f"{name} pool, test", test, len(test)),
+    ]
     most, scenes = max(len(entry.scene["objects"]) for entry in entries), [entry.scene for entry in entries]
     return Pool(name, attributes, vocabulary, most, images, all(entry.has_mask for entry in entries), digest(scenes))
 

@@ -6,11 +6,9 @@
 __all__ = ['left_out', 'check_colour_shows']
 
 # %% ../../../nbs/datasets/reading/attributes.ipynb #545e3762
-import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +16,7 @@ from PIL import Image, ImageColor
 
 from ...core.errors import InputError, unknown
 from .config import DatasetConfig, Entry
+from .official_splits import official_name
 from ...worlds.pictures import as_shown
 
 # %% ../../../nbs/datasets/reading/attributes.ipynb #58f96a6b
@@ -31,15 +30,18 @@ def _without(value: Any, keys: Collection[str], found: set[str]) -> Any:
     return {key: _without(each, keys, found) for key, each in value.items() if key.strip().lower() not in keys}
 
 
+def _hides_colour(entry: Entry) -> bool:
+    """Whether it is of CLEVRTex, whose scenes name their variant under `split`, and not of `vbg`."""
+    dataset, _ = official_name(entry)
+    is_clevrtex = "ground_material" in entry.scene or dataset.startswith("clevrtex")
+    return is_clevrtex and dataset != "clevrtex_vbg" and entry.scene.get("split") != "vbg"
+
+
 def left_out(entries: list[Entry], config: DatasetConfig) -> list[Entry]:
     """`entries`, less the attributes that no image shows."""
-    is_clevrtex = "ground_material" in entries[0].scene or bool(
-        re.fullmatch(r"CLEVRTEX_\w+_\d{6}_flat", (entries[0].mask or Path()).stem)
-    )
-    keys, found = (
-        [key.lower() for key in config.leave_out or ["color"] * (is_clevrtex and config.leave_out is None)],
-        set[str](),
-    )
+    keys, found = [key.lower() for key in config.leave_out or ()], set[str]()
+    if config.leave_out is None and any(map(_hides_colour, entries)):
+        keys = ["color"]
     if not keys:
         return entries
     entries = [

@@ -34,6 +34,7 @@ class DatasetConfig:
     questions: bool | str = True  # use its own, or those of the file of this name; false generates ours
     frame: Whole = 0  # of each video
     most: Annotated[int, Field(ge=2)] | None = None  # images in a set
+    official_split: bool = True  # of CLEVRTex and Super-CLEVR; false shuffles all of their images
 
 # %% ../../../nbs/datasets/reading/config.ipynb #dccb9ac0
 @dataclass(frozen=True)

@@ -36,7 +36,8 @@ def _object(instance: dict[str, Any], frame: int, resolution: Sequence[int]) -> 
         "size": instance.get("scale", instance.get("size")),
     }
     thing |= {"material": instance.get("material")}
-    thing |= {key.removesuffix("_label"): value for key, value in instance.items() if key.endswith("_label")}
+    labels = {key.removesuffix("_label"): value for key, value in instance.items() if key.endswith("_label")}
+    thing |= {name: label for name, label in labels.items() if label is not None}
     thing["3d_coords"] = instance["positions"][frame]
     if "image_positions" in instance:
         thing["pixel_coords"] = [

@@ -18,6 +18,7 @@ from PIL import Image
 from ...analysis.diagnosis import confusions, leans, seen_in, worst_scenes
 from ...analysis.scoring import score_run
 from ...core.files import read_json, write_json
+from ...datasets.reading.coordinates import coordinate_fault
 from ...datasets.scene_audit import combinations_in
 from ...engine.jobs import Job, Stage, Work
 from ...engine.store import read_record
@@ -221,14 +222,18 @@ _PROBE_IMAGES = 1000
 
 def _probe(out: Path, vocabulary: Vocabulary, images: list[list[Path]], tokens: list[list[Path]]) -> None:
     attributes = {attribute.name: attribute.names for attribute in vocabulary.attributes}
-    write_json(out / "probe.json", probe_attributes(attributes, [*map(ImageSet, images)], [*map(TokenStore, tokens)]))
+    sets = [ImageSet(shards) for shards in images]
+    pictures = [(each.path(number), scene) for each in sets for number, scene in enumerate(each.scenes)]
+    is_misplaced = coordinate_fault(pictures, all(each.has_masks for each in sets))  # VQA itself needs no pixel_coords
+    rows = [] if is_misplaced else probe_attributes(attributes, sets, [*map(TokenStore, tokens)])
+    write_json(out / "probe.json", rows)
 
 
 def _probe_cost(images: list[list[Job]], **_: object) -> Work:
     return {"masks_scored": 2 * sum(map(image_count, images)), "bytes": 5e3}
 
 
-PROBE = Stage("probe", _probe, _probe_cost, revision=2)
+PROBE = Stage("probe", _probe, _probe_cost, revision=3)
 
 
 def probe_job(runs: Sequence[Run]) -> Job | None:
