@@ -97,9 +97,9 @@ def _export_set(out: Path, name: str, images: ImageSet, table: "pd.DataFrame", v
             print(json.dumps(files | {"weight": 1.0} | record), file=stream)
 
 # %% ../../nbs/datasets/export.ipynb #65eedf0d
-def check_free(out: Path, marker: str) -> None:
-    """Raise unless `out` is new or empty, or has the file `marker` from an earlier call."""
-    if out.exists() and not (out / marker).is_file() and (out.is_file() or any(out.iterdir())):
+def check_free(out: Path, is_ours: bool) -> None:
+    """Raise unless `out` is new or empty, or `is_ours` from an earlier call."""
+    if out.exists() and not is_ours and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out}: holds other files; choose a new or empty folder")
 
 
@@ -109,7 +109,7 @@ def export(out: Path, about: Description, sets: Mapping[str, tuple[ImageSet, Pat
     about = replace(
         about, sets=tuple(each.rpartition("-")[0] for table in tables.values() for each in table["question_id"][:1])
     )
-    check_free(out, DESCRIPTION)
+    check_free(out, read_description(out) is not None)
     if (out / DESCRIPTION).exists() and read_description(out) != about:
         raise InputError(f"{out}: holds the export of other data; choose a new or empty folder")
     write_json(out / DESCRIPTION, {"generator": "ocvqa", "version": FORMAT, **plain(about)})

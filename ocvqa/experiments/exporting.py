@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.errors import InputError, unknown
-from ..datasets.export import DESCRIPTION, Description, check_free, export
-from ..datasets.handover import hand_over
+from ..datasets.export import Description, check_free, export, read_description
+from ..datasets.handover import hand_over, has_our_script
 from ..engine.hardware import this_machine
 from ..engine.home import update_manifest
 from ..engine.jobs import Job, digest, walk
@@ -77,7 +77,7 @@ def export_dataset(
     dataset: Dataset, out: Path, home: Path, workers: int | None, device: str
 ) -> dict[str, dict[str, int]]:
     """Make `dataset`, audit it, and write it to `out`."""
-    check_free(out, DESCRIPTION)
+    check_free(out, read_description(out) is not None)
     make_data(dataset.label, [dataset.audit, *dataset.audit.inputs], home, workers, device, [dataset])
     vocabulary, most = dataset.vocabulary, dataset.max_objects
     about = Description(
@@ -95,6 +95,6 @@ def export_dataset(
 
 def export_images(title: str, shards: Sequence[Job], out: Path, home: Path, workers: int | None, device: str) -> int:
     """Make the image `shards`, and write their pictures to `out` with the script that encodes them."""
-    check_free(out, "encode.py")
+    check_free(out, has_our_script(out))
     make_data(title, shards, home, workers, device)
     return hand_over(out, ImageSet(dict.fromkeys(shard.at(home).path for shard in shards)))
