@@ -168,7 +168,8 @@ def _score(args: Namespace) -> _Output:
     from ocvqa.experiments.experiment import parse_overrides
     from ocvqa.explore.own_model import named_predictions, score_predictions
 
-    asked = named_predictions(args.predictions, args.name) | {"choice": (args.world, args.split, args.seed)}
+    asked = named_predictions(args.predictions, args.name, args.column)
+    asked["choice"] = (args.world, args.split, args.seed)
     where = {"home": default_home(args.home), "workers": args.workers, "device": args.device}
     found = score_predictions(args.experiment, parse_overrides(args.set), **asked, **where)
     paths = f"Results: {found['results']}\nReport:  {found['report']}"
@@ -315,6 +316,7 @@ def _parser() -> ArgumentParser:
         option("--set", metavar="KEY=VALUE", help="change a setting, as in data.train=500", **many)
     score("predictions", metavar="PREDICTIONS", help="CSV, JSON Lines or Parquet, with question_id and answer")
     score("--name", metavar="N", help="the model's name in tables (default: the file's)")
+    score("--column", metavar="C", help="the column that holds the model's answers, if the table has several")
     for option in (export, images):
         option("--out", metavar="D", type=Path, required=True, help="a new or empty folder")
     for option in (export, score, images):

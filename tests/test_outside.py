@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from commands import ocvqa, ocvqa_json
+from release import pin
 
 from ocvqa import open_results
 from ocvqa.engine.jobs import walk
@@ -54,13 +55,58 @@ def test_our_own_predictions_score_as_our_own_run(smoke, home, tmp_path):
     lost = said["question_id"].iloc[3]
     for rows, cause in [
         (said.query("question_id != @lost"), f"{lost} has no answer"),
-        (pd.concat([said, said[3:4]]), f"{lost} is answered twice"),
+        (pd.concat([said, said[3:4].assign(answer="another")]), f"{lost} is answered twice"),
     ]:
         rows.to_json(file := tmp_path / "spoiled.jsonl", orient="records", lines=True)
         assert cause in ocvqa("score", "smoke", file, *WORLD, "--home", home, code=2).stderr
     assert (
         "another experiment, world" in ocvqa("score", "smoke", file, "--world", "movic", "--home", home, code=2).stderr
     )
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    """A home in which the model `answers` has a score on the COOD set, its `score` command, and the ID questions."""
+    pin.unpack(pin.HERE / "8169327", tmp_path)
+    questions = open_results("tiny", tmp_path / "home").run("oracle", world="toy-photos").questions("id")
+    where = ["--world", "toy-photos", "--name", "answers", "--home", tmp_path / "home"]
+    return ["score", tmp_path / "tiny.toml", tmp_path / "id.csv", *where], questions
+
+
+def test_the_truth_and_class_indices_are_not_graded(tiny, tmp_path):
+    command, questions = tiny
+    truth = questions[["question_id", "question", "answer"]]
+    for table, cause in [
+        (truth.assign(prediction="yes"), "'answer', 'prediction', and one may be the truth"),
+        (truth.assign(llava="yes"), "may be the truth. It also has 'llava'"),
+        (questions, "may be the truth. It also has 'family'"),
+        (truth.replace({"yes": "1", "no": "0"}), "Write yes and no"),
+    ]:
+        table.to_csv(tmp_path / "id.csv", index=False)
+        assert cause in ocvqa(*command, code=2).stderr
+
+
+def test_a_language_models_answers_to_a_second_set(tiny, tmp_path):
+    command, questions = tiny
+    before = pin.outside_results(tmp_path).run("answers").predictions("cood")
+    table = questions.assign(llava="Answer: it is " + questions["answer"] + ".</s>")
+    table.loc[:1, "llava"] = "<b>Hard to say."
+    pd.concat([table, table[-2:]]).to_csv(tmp_path / "id.csv", index=False)
+    found = ocvqa_json(*command, "--column", "llava")
+
+    [score] = found["scores"]
+    assert (score["test_set"], score["n"], score["outside_vocabulary"]) == ("id", len(table), 2)
+    assert score["accuracy"] == pytest.approx(100 * (1 - 2 / len(table)), abs=0.01)
+    first = {"said": "<b>Hard to say.", "count": 2, **table.loc[0, ["question_id", "question"]]}
+    assert first in found["unread"] and "'<b>Hard to say.' (2)" in found["notes"][0]
+    page = Path(found["report"]).read_text()
+    assert "&lt;b&gt;Hard to say." in page and "<b>Hard" not in page
+
+    ocvqa("clean", "--yes", "--home", tmp_path / "home")
+    results = open_results(found["results"])
+    assert set(results["results"].query("representation == 'answers'")["test_set"]) == {"id", "cood"}
+    assert results.run("answers").predictions("cood").equals(before)
+    assert "Kept the earlier answers of answers to the cood set" in found["notes"][1]
 
 
 @pytest.mark.xdist_group("smoke")

@@ -6,6 +6,7 @@
 __all__ = ['open_dataset', 'score_predictions', 'named_predictions', 'score']
 
 # %% ../../nbs/explore/own_model.ipynb #5887e641
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -69,11 +70,11 @@ def score_predictions(experiment: str | Path, settings: Any, choice: tuple, **re
     return score_outside(loaded, Choice(*choice).one(loaded), **rest)
 
 
-def named_predictions(predictions: Any, name: str | None) -> dict[str, Any]:
-    """The predictions, read; where they came from; and the model's name, which by default is the file's."""
-    source = str(predictions) if isinstance(predictions, str | Path) else "predictions"
-    model = Path(source.removesuffix(".gz")).stem.replace("+", " ") if name is None else str(name)
-    return {"predictions": read_predictions(predictions), "source": source, "model": model}
+def named_predictions(predictions: Any, name: str | None, column: str | None) -> dict[str, Any]:
+    """The predictions, read, and the model's name, which by default is the file's."""
+    table = read_predictions(predictions, column)
+    model = Path(table.source.removesuffix(".gz")).stem.replace("+", " ") if name is None else str(name)
+    return {"predictions": table, "model": model}
 
 # %% ../../nbs/explore/own_model.ipynb #edf13359
 def score(
@@ -81,6 +82,7 @@ def score(
     experiment: str | Path = "quick",
     *,
     name: str | None = None,
+    column: str | None = None,
     world: str | None = None,
     split: str | None = None,
     seed: int | None = None,
@@ -92,13 +94,17 @@ def score(
     """Score any model's answers as ours are scored: a row for each test set that they cover, in percent.
 
     `predictions` is a CSV, JSON Lines or Parquet file, a DataFrame or a list of dicts, with `question_id` and `answer`;
-    or a dict from one to the other. The table's `attrs` hold the paths of its "report" and of its "results", which
-    `open_results` pairs with the experiment's own representations.
+    or a dict from one to the other. `column` names another column for the model's answers. Sets that were scored
+    earlier under the same `name` stay in its results.
+
+    The table's `attrs` hold the commonest "unread" answers, the "notes" that are printed, and the paths of its "report"
+    and of its "results", which `open_results` pairs with the experiment's own representations.
     """
-    asked = {"experiment": experiment, "settings": settings, "choice": (world, split, seed)} | named_predictions(
-        predictions, name
-    )
+    asked = {"experiment": experiment, "settings": settings, "choice": (world, split, seed)}
+    asked |= named_predictions(predictions, name, column)
     found = in_fresh_process(score_predictions, **asked, home=default_home(home), workers=workers, device=device)
     table = pd.DataFrame(found.pop("scores"))
     table.attrs = found
+    for note in found["notes"]:
+        print(note, file=sys.stderr)
     return table
