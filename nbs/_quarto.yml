@@ -35,10 +35,10 @@ website:
           - worlds/sampling.ipynb
           - questions/executor.ipynb
           - questions/generator.ipynb
-          - features/encoders.ipynb
+          - encoders/encoder.ipynb
           - models/slot_attention.ipynb
           - models/dinosaur.ipynb
-          - pooling/kmeans.ipynb
+          - encoders/kmeans.ipynb
           - models/cross_attention.ipynb
           - models/reader.ipynb
           - models/flops.ipynb
@@ -57,5 +57,5 @@ website:
       - section: Reference
         contents: [api.ipynb, guide/cli.md, guide/config.md, guide/formats.md, guide/contributing.md, guide/citing.md]
       - section: Internals  # last; tools/pages.py gives each folder a page of contents
-        contents: [core, engine, pooling, protocol, worlds, render, questions, datasets, models, features, training,
+        contents: [core, engine, protocol, worlds, render, questions, datasets, models, encoders, training,
                    analysis, reporting, experiments, bench, explore, cli.ipynb]

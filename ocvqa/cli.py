@@ -25,6 +25,7 @@ from tabulate import tabulate
 
 from .core.errors import InputError, OcvqaError
 from .core.files import size_text
+from .engine.processes import allow_fork
 from .engine.store import default_home
 
 # %% ../nbs/cli.ipynb #bf2dff7e
@@ -99,6 +100,7 @@ def _difference(args: Namespace) -> _Output:
 def _probe(args: Namespace) -> _Output:
     from ocvqa.experiments.experiment import parse_overrides
     from ocvqa.experiments.probing import Probing
+    from ocvqa.protocol.names import describe_read
 
     def named(text: str) -> tuple[str | None, str]:
         name, equals, source = text.partition("=")
@@ -109,10 +111,11 @@ def _probe(args: Namespace) -> _Output:
         [*map(named, args.encoders)], args.world, settings=parse_overrides(args.set), home=default_home(args.home)
     )
     found = probing.run(default_home(args.home), args.workers, args.device)
-    table = tabulate(found["scores"], "keys", floatfmt=["", "", "g", *[".1f"] * 4], disable_numparse=[0])
+    table = tabulate(found["scores"], "keys", floatfmt=["", "", "g", *[".1f"] * 5], disable_numparse=[0])
     paths = [*(f"Card:   {path}" for path in found["cards"]), f"Report: {found['report']}"]
     paths += [f"Curve:  {found['curve']}"] if "curve" in found else []
-    return _Output(found, "\n".join([table, "", *paths]))
+    read = [f"Read of {name}: {describe_read(each)}" for name, each in found["read"].items()]
+    return _Output(found, "\n\n".join(filter(None, [table, "\n".join(read), *found["notes"], "\n".join(paths)])))
 
 
 def _leaderboard(args: Namespace) -> _Output:
@@ -369,6 +372,7 @@ def _parser() -> ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # torch's idle threads would spin on our kernels' cores
+    allow_fork()
     args = _parser().parse_args(argv, Namespace(json=False, home=None))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack the letters of a user's names

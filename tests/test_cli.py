@@ -59,6 +59,7 @@ def test_generated_questions_are_answered(tmp_path):
         (["run", "quick", "--set", "data.trian=5"], 2, "--set: data: unknown key 'trian'; did you mean 'train'?"),
         (["run", "quick", "--set", "representations=dinov3"], 2, "did you mean 'dinov2'?"),
         (["run", "paper", "--set", "data.train=1000000", "--set", "data.shard=1000000"], 1, "GB free"),
+        (["probe", "dinov2", "--set", "encoder.size=100000"], 2, "size: Input should be less than or equal to 2048"),
         (["report", "absent.csv"], 2, "absent.csv: no such file"),
         (["difference", "published", "dinov2", "dinosaur2"], 2, "did you mean 'dinosaurv2'?"),
         (["answer", SCENES, SCENES], 2, "questions"),

@@ -15,6 +15,7 @@ from commands import PROCESSES, ROOT
 
 from ocvqa.bench import gpu
 from ocvqa.core.errors import InputError
+from ocvqa.encoders.sources.user_code import register_object
 from ocvqa.engine import hardware
 from ocvqa.engine.accelerators import Accelerator
 from ocvqa.engine.jobs import walk
@@ -23,7 +24,6 @@ from ocvqa.engine.worker import attempt_together
 from ocvqa.experiments.experiment import load_experiment
 from ocvqa.experiments.pipeline import Pipeline, _placement
 from ocvqa.experiments.stages.readers import TRAIN
-from ocvqa.features.sources.custom import register_object
 from ocvqa.models.gpu import operators
 from ocvqa.models.reader import Reader
 from ocvqa.training.batches import Sampler

@@ -6,10 +6,10 @@ import torch
 from PIL import Image
 from transformers import AutoImageProcessor, Dinov2Model, SiglipVisionModel
 
-from ocvqa.features.config import EncoderConfig
-from ocvqa.features.encoders import Encoder, to_pixels
-from ocvqa.features.examining import examine
-from ocvqa.features.pretrained import Pretrained
+from ocvqa.encoders.config import EncoderConfig
+from ocvqa.encoders.encoder import BackboneEncoder, to_pixels
+from ocvqa.encoders.inspection import inspect_encoder
+from ocvqa.encoders.pretrained import Pretrained
 from ocvqa.protocol.backbones import BACKBONES
 
 
@@ -17,8 +17,10 @@ from ocvqa.protocol.backbones import BACKBONES
 def test_builtin_encoder_matches_transformers(name, stock_class):
     config = EncoderConfig(source=BACKBONES[name].source, final_norm=True, precision="float32")
     picture = Image.fromarray(np.random.default_rng(0).integers(256, size=(224, 224, 3), dtype=np.uint8))
-    tokens, summary, grid, _ = Encoder(config)(to_pixels([picture], config.size))
-    assert tokens.shape[1:] == examine(config).shape and grid[0] * grid[1] == tokens.shape[1]
+    tokens, summary, grid, _ = (encoder := BackboneEncoder(config))(to_pixels([picture], config.size))
+    on_file = inspect_encoder(config)
+    assert tokens.shape[1:] == on_file.shape and grid[0] * grid[1] == tokens.shape[1]
+    assert encoder.describe(None) == on_file.read
 
     folder = Pretrained(config.source).folder()
     pixels = AutoImageProcessor.from_pretrained(folder)(picture, do_resize=False, return_tensors="pt")

@@ -11,14 +11,15 @@ from commands import ocvqa
 from PIL import Image
 
 from ocvqa.core.errors import InputError
-from ocvqa.core.files import DATA, write_json
+from ocvqa.core.files import DATA
+from ocvqa.encoders.encoder import to_pixels
+from ocvqa.encoders.masks import SlotMasks
+from ocvqa.encoders.sources.user_code import load_code, register_object
+from ocvqa.encoders.tokens import TokenStore, write_tokens
 from ocvqa.engine.jobs import walk
 from ocvqa.experiments.experiment import load_experiment
 from ocvqa.experiments.pipeline import Pipeline
 from ocvqa.experiments.stages.tokens import token_jobs
-from ocvqa.features.masks import SlotMasks
-from ocvqa.features.sources.custom import register_object
-from ocvqa.features.tokens import TokenStore
 from ocvqa.training.masks import score_masks
 from ocvqa.worlds.images import ImageSet
 
@@ -28,30 +29,68 @@ def photos(tmp_path):
     return shutil.copytree(DATA / "examples/toy-photos", tmp_path / "photos")
 
 
-def shards(photos, encoder):
-    """Make the training tokens of each point of `encoder`, as a run would."""
+def planned(photos, encoder, **changes):
     settings = {"worlds": [], "datasets": [str(photos)], "encoders": {"mine": encoder}, "representations": "mine"}
-    home = photos.parent / "home"
-    goals = [token_jobs(run, "train")[0] for run in Pipeline(load_experiment("smoke", settings), home).runs]
+    runs = Pipeline(load_experiment("smoke", settings | changes), photos.parent / "home").runs
+    return [token_jobs(run, "train")[0] for run in runs]
+
+
+def shards(photos, encoder, **changes):
+    """Make the training tokens of each point of `encoder`, as a run would."""
+    goals, home = planned(photos, encoder, **changes), photos.parent / "home"
     for job in walk(goals, missing_in=home):
         job.call(home).build()
     return [job.at(home).path for job in goals]
 
 
-@pytest.mark.parametrize("released", [False, True], ids=["today's tokens", "tokens with no behaviour on record"])
-def test_an_edited_helper_gets_new_tokens_and_the_old_ones_back(photos, released, monkeypatch):
-    (code := photos.parent / "mine.py").write_text(
-        "import os, torch\ndef encode(images):\n"
-        "    return torch.nn.functional.avg_pool2d(images, 32).clamp(max=float(os.environ['CEILING']))\n"
-    )
+def test_an_edit_that_shows_only_on_real_pictures_gets_new_tokens_and_the_old_ones_back(photos):
+    (code := photos.parent / "mine.py").write_text("def encode(x):\n    from helper import f\n    return f(x)")
+    real = float(to_pixels([ImageSet([photos / "train"]).image(0)], 224).mean())
+    plain = "import torch\ndef f(x): return torch.nn.functional.avg_pool2d(x, 32)"
+    edited = f"{plain} * (1 + ((x.mean((1, 2, 3), keepdim=True) - {real}).abs() < 1e-5))"
     found = []
-    for ceiling in ("1", "0.56", "1", "0.56"):
-        monkeypatch.setenv("CEILING", ceiling)
+    for helper in (plain, edited, plain, edited):
+        code.with_name("helper.py").write_text(helper)
         found += shards(photos, f"{code}:encode")
-        if released and len(found) == 1:
-            write_json(found[0] / "tokens.json", {"grid": [7, 7]})
     assert found[0] == found[2] != found[1] == found[3]
-    assert TokenStore(found[:1])[:].max() > TokenStore(found[1:2])[:].max() == pytest.approx(0.56, abs=1e-3)
+    np.testing.assert_allclose(TokenStore(found[1:2])[0], 2 * TokenStore(found[:1])[0], rtol=2e-3)
+
+
+def test_tokens_are_not_reused_after_the_least_change_of_a_weight_or_of_the_masks(photos):
+    net, flipped = torch.nn.Conv2d(3, 4, 32, 32), []
+
+    def encode(images):
+        maps = net(images)
+        return {"slots": maps.flatten(2), "masks": maps.flip(flipped)}
+
+    found = [shards(photos, register_object(encode, "mine"))[0] for _ in range(2)]
+    net.bias.data += 1e-6
+    found += shards(photos, register_object(encode, "mine"))
+    flipped.append(2)
+    found += shards(photos, register_object(encode, "mine"))
+    assert found[0] == found[1] and len(set(found)) == 3
+
+
+def test_a_node_refuses_code_that_was_edited_after_planning(photos):
+    (code := photos.parent / "mine.py").write_text("def encode(images): return images[..., ::56, ::56]")
+    [job] = planned(photos, f"{code}:encode")
+    job.values["config"].process = -1
+    code.write_text("def encode(images): return 2 * images[..., ::56, ::56]")
+    load_code.cache_clear()
+    with pytest.raises(InputError, match="has changed since this run began"):
+        for each in walk([job]):
+            each.call(photos.parent / "home").build()
+
+
+def test_a_backbones_tokens_that_a_release_misread_are_made_again(photos):
+    entry = {"source": "timm/resnet18.a1_in1k", "size": 64}
+    [first] = shards(photos, entry)
+    right = TokenStore([first])[:]
+    write_tokens(first, right, grid=(2, 2))  # as a release stored them
+    assert shards(photos, entry) == [first]
+    write_tokens(first, right[:, ::-1], grid=(2, 2))
+    [second] = shards(photos, entry)
+    assert second != first and shards(photos, entry) == [second] and (TokenStore([second])[:] == right).all()
 
 
 def darken(photos):
@@ -94,10 +133,17 @@ def test_an_encoder_that_returns_the_true_masks_scores_100(photos):
 
     def knowing(pixels):
         masks = torch.nn.functional.one_hot(truth[torch.cdist(pixels.flatten(1), known.flatten(1)).argmin(1)], 7)
-        return {"slots": pixels[:, :, 0, :7].mT, "masks": masks.flip(-1)}
+        return {"slots": pixels[:, :, 0, :6].mT, "masks": masks[..., 1:]}  # and none for the background
 
-    found = shards(photos, {"source": register_object(knowing, "knowing"), "size": known.shape[-1]})
-    assert SlotMasks(found).slots == 7 and score_masks(images, found) == {"fg_ari": 100, "mbo": 100}
+    entry = {"source": register_object(knowing, "knowing"), "size": known.shape[-1]}
+    found = shards(photos, entry)
+    assert SlotMasks(found).slots == 6 and score_masks(images, found) == {"fg_ari": 100, "mbo": 100}
+
+    # Each slot gets its mask's centre, if the reader's other inputs get their coordinates.
+    rows, columns = np.nonzero(images.mask(0) == 1)
+    centre = 2 * (np.array([columns.mean(), rows.mean()]) + 0.5) / known.shape[-1] - 1
+    np.testing.assert_allclose(TokenStore(found)[0][0, 3:], centre, atol=2e-3)
+    assert TokenStore(shards(photos, entry, reader={"coordinates": False})).shape == (6, 3)
 
 
 def test_the_layers_of_a_sweep_share_one_pass(photos):

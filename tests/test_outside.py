@@ -141,7 +141,7 @@ def test_an_export_imports_again_and_loads_as_an_imagefolder(smoke, home, tmp_pa
 @pytest.mark.long
 def test_the_diagnosis_names_the_two_materials_that_the_tokens_confuse(tmp_path):
     """`quick`'s reader, on the oracle's tokens with one code for both materials."""
-    from ocvqa.features.oracle import encode_oracle
+    from ocvqa.encoders.oracle import encode_oracle
 
     [dataset], arrays = datasets_of(load_experiment("quick")), {}
     vocabulary, pair = dataset.vocabulary, {"rusty metal", "blue denim"}

@@ -7,8 +7,8 @@ import sys
 import numpy as np
 import pandas as pd
 
-from ocvqa.features.text import write_text
-from ocvqa.features.tokens import write_tokens
+from ocvqa.encoders.text import write_text
+from ocvqa.encoders.tokens import write_tokens
 
 # The paper's heads of two numbers and its dropout. The process kills itself as it reads its nth batch.
 RUN = """

@@ -14,9 +14,9 @@ from safetensors.torch import load_file, save_file
 
 import ocvqa
 from ocvqa.core.files import write_json
+from ocvqa.encoders.text import TextEncoder
 from ocvqa.experiments.experiment import load_experiment
 from ocvqa.explore.examples import EXAMPLES, SCENES
-from ocvqa.features.text import TextEncoder
 
 READERS = ["dinosaurv2", "dinov2+ca"]
 

@@ -29,14 +29,14 @@ def main() -> None:
     probing, home = Probing([(None, each) for each in args.encoders], args.world), default_home(args.home)
     pairs: dict[tuple[str, str], list[tuple[Job, Job]]] = {}
     for check in args.check or CHANGES:
-        for entrant in probing.entrants:
-            for pool, usual in zip(probing.pools, probing.jobs[entrant.name], strict=True):
+        for row in probing.rows:
+            for pool, usual in zip(probing.pools, probing.jobs[row.name], strict=True):
                 if check == "png":
-                    other = probing.job(entrant, pool._replace(images=list(recipe(POOLS[pool.world])[1].values())))
+                    other = probing.job(row, pool._replace(images=list(recipe(POOLS[pool.world])[1].values())))
                 else:
                     config = replace(probing.config, **CHANGES[check])
                     other = replace(usual, arguments=usual.arguments | {"config": config})
-                pairs.setdefault((check, entrant.name), []).append((usual, other))
+                pairs.setdefault((check, row.name), []).append((usual, other))
     jobs = [job for each in pairs.values() for pair in each for job in pair]
     get_ready(walk(jobs), home)
     build(jobs, home, this_machine())

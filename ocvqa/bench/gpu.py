@@ -27,14 +27,14 @@ from torch import Tensor, nn
 from .timing import Measured
 from ..core.errors import InputError, unknown
 from ..core.progress import track
+from ..encoders.pretrained import inference
+from ..encoders.text import write_text
+from ..encoders.tokens import write_tokens
 from ..engine.hardware import describe_hardware, this_machine
 from ..engine.worker import explain
 from ..experiments.experiment import Experiment, load_experiment
 from ..experiments.gpu_costs import save_rates
 from ..experiments.stages.readers import layer_work
-from ..features.pretrained import inference
-from ..features.text import write_text
-from ..features.tokens import write_tokens
 from ..models.dinosaur import Dinosaur, pretrain_flops
 from ..models.reader import Reader, named_reader
 from ..protocol.backbones import DINOV2, Shape

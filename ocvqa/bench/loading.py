@@ -20,9 +20,9 @@ from torch.nn.functional import cross_entropy
 
 from .steps import question_lengths, stepper
 from .timing import Measured, seconds
+from ..encoders.text import write_text
+from ..encoders.tokens import write_tokens
 from ..engine.store import default_home
-from ..features.text import write_text
-from ..features.tokens import write_tokens
 from ..models.fast.reader import fast_logits
 from ..models.flops import Shape
 from ..models.reader import Reader, ReaderConfig

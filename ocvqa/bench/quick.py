@@ -17,8 +17,8 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from .timing import Measured, race
-from ..features.text import TextConfig, TextEncoder, write_text
-from ..features.tokens import write_tokens
+from ..encoders.text import TextConfig, TextEncoder, write_text
+from ..encoders.tokens import write_tokens
 from ..models.fast.ragged_attention import without_tiles
 from ..models.fast.reader import fast_logits
 from ..models.flops import Shape

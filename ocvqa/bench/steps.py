@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
 
 from .timing import Measured, paper_questions, race
-from ..features.encoders import Encoder, EncoderConfig
-from ..features.text import TextConfig, TextEncoder
+from ..encoders.encoder import BackboneEncoder, EncoderConfig
+from ..encoders.text import TextConfig, TextEncoder
 from ..models.batch import Batch
 from ..models.dinosaur import Dinosaur, SlotConfig
 from ..models.fast.reader import fast_logits
@@ -66,7 +66,7 @@ def _textbook_decoder(decoder: SlotDecoder, slots: Tensor) -> Tensor:
 
 def bench_slots(batch_size: int = 16) -> Measured:
     """A step of DINOSAURv2 with the model of Table 5."""
-    encoder, pixels = Encoder(EncoderConfig()), torch.rand(batch_size, 3, 224, 224)
+    encoder, pixels = BackboneEncoder(EncoderConfig()), torch.rand(batch_size, 3, 224, 224)
     model, stored = Dinosaur(SlotConfig(), 384, (16, 16)), encoder(pixels).tokens
 
     def textbook() -> list[Tensor]:

@@ -23,11 +23,11 @@ from .timing import Measured, paper_questions, race, seconds
 from ..core.errors import InputError, unknown
 from ..core.progress import track
 from ..core.seeding import rng_for
+from ..encoders.encoder import BackboneEncoder, EncoderConfig, to_pixels
+from ..encoders.kmeans import KMEANS128, centroids
+from ..encoders.text import TextConfig, TextEncoder, encode_text
 from ..engine.hardware import this_machine
 from ..engine.worker import limit_threads
-from ..features.encoders import Encoder, EncoderConfig, to_pixels
-from ..features.text import TextConfig, TextEncoder, encode_text
-from ..pooling.kmeans import KMEANS128, centroids
 from ..questions.question_sets import QuestionConfig, generate_questions, load_questions
 from ..questions.toy import toy_scenes
 from ..render.renderer import Renderer
@@ -98,7 +98,7 @@ def _kmeans() -> Measured:
     world, clusters, found = load_world("clevrtex"), KMEANS128.clusters, dict[str, Any]()
     with Renderer(world, RenderConfig()) as renderer:
         pictures = [renderer.render(shot).image for shot in _shots(world, renderer, 16)]
-    tokens = Encoder(EncoderConfig())(to_pixels(pictures, 224)).tokens.astype(np.float32)
+    tokens = BackboneEncoder(EncoderConfig())(to_pixels(pictures, 224)).tokens.astype(np.float32)
 
     def ours() -> None:
         found["ours"] = centroids(tokens, clusters, [rng_for(0, "bench", number) for number in range(len(tokens))])

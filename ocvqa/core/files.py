@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MAX_BYTES', 'DATA', 'REPORTS', 'text_chunks', 'read_text', 'json_faults', 'read_json', 'read_toml',
-           'write_atomically', 'write_json', 'check_version', 'natural_order', 'size_text']
+           'write_atomically', 'write_json', 'check_version', 'located', 'natural_order', 'size_text']
 
 # %% ../../nbs/core/files.ipynb #6e0f089e
 import codecs
@@ -148,7 +148,16 @@ def _shipped(in_wheel: str, in_checkout: str) -> Path:
 DATA = _shipped("data", "data")
 REPORTS = _shipped("reports", "nbs/reports")
 
-# %% ../../nbs/core/files.ipynb #ed245fe1
+# %% ../../nbs/core/files.ipynb #55d2e1ad
+def located(source: Any, folder: Path) -> Any:
+    """`source` made absolute if it names something in `folder`, perhaps as FILE:NAME; else as it is."""
+    if not isinstance(source, str) or not source or "\0" in source or len(source) > 250:
+        return source
+    path = folder / os.path.expanduser(source)
+    is_path = source.lower().endswith((".toml", ".npz", ".safetensors")) or ".py:" in source or path.exists()
+    return os.path.abspath(path) if is_path or "*" in source else source
+
+
 def natural_order(path: str | Path) -> list[tuple[int, str]]:
     """A key that sorts the numbers within a name by their value."""
     return [(int(part), "") if part.isdecimal() else (-1, part) for part in re.split(r"(\d+)", str(path))]

@@ -58,6 +58,8 @@ def _usable(device: str) -> list[Accelerator]:
 
 def this_machine(device: str = "auto", workers: int | None = None, threads: int | None = None) -> Machine:
     """The largest share of this machine that does not oversubscribe it, with at most `workers` jobs at once."""
+    if device not in ("auto", "cpu", "cuda", "mps") or (workers is not None and workers < 1):
+        raise InputError(f"device must be auto, cpu, cuda or mps, and workers 1 or more, not {device!r} and {workers}")
     cores, gpus = _cores(), _usable(device)
     threads = min(cores, threads or max(1, min(8, cores // max(4, len(gpus)))))
     names = tuple(each.name for each in gpus)

@@ -64,6 +64,8 @@ class Stage:
     cost: Callable[..., Work] = lambda **_: {}
     revision: int = 1
     prepare: Callable[..., object] = lambda **_: None  # is called before any job starts, as to download a model
+    imports: tuple[str, ...] = ()  # slow modules, which are imported once for all of its jobs
+    in_caller: Callable[..., bool] = lambda **_: False  # whether a job needs the process that asked for it
     together: "Together | None" = None  # how several of its jobs share a GPU
 
     def __post_init__(self) -> None:

@@ -7,10 +7,12 @@ __all__ = ['companions', 'failure_of', 'build']
 
 # %% ../../nbs/engine/scheduler.ipynb #cbbda9d2
 import contextlib
+import importlib
 import itertools
 import logging
 import multiprocessing
 import os
+import signal
 import sys
 import tempfile
 import time
@@ -30,7 +32,8 @@ from .cluster import ClusterConfig, run_on_cluster
 from .costs import priorities
 from .hardware import Machine
 from .jobs import Job, walk
-from .worker import attempt, attempt_together, die_with, explain, kill_descendants, record_failure, run_on
+from .processes import can_fork, die_with, in_subprocess, kill_descendants
+from .worker import attempt, attempt_together, explain, record_failure, run_on
 
 # %% ../../nbs/engine/scheduler.ipynb #3ebeb792
 @contextlib.contextmanager
@@ -89,6 +92,7 @@ def _run_graph(
     run: Callable[[Job], None],
     ended: Callable[[Job], None],
     machine: Machine,
+    is_remote: bool,
 ) -> None:
     """Have Luigi call `run` in a child process for each job, and `ended` in this one."""
     import luigi
@@ -111,6 +115,8 @@ def _run_graph(
             return by_name[self.name].at(home).exists()
 
         def run(self) -> None:
+            if not is_remote:  # the parent stops its jobs on Ctrl-C; one on a cluster must cancel itself
+                signal.signal(signal.SIGINT, signal.SIG_IGN)
             die_with(parent)
             run(by_name[self.name])
             if not self.complete():
@@ -148,18 +154,21 @@ def _raise_for(failed: Sequence[Job], home: Path) -> None:
         f"{len(failed)} of the jobs failed. Finished work is kept, so run again once this is mended:\n  {listed}"
     )
 
-# %% ../../nbs/engine/scheduler.ipynb #fab167d0
-def build(
-    goals: Sequence[Job],
-    home: Path,
-    machine: Machine,
-    cluster: ClusterConfig | None = None,
-    device: str = "auto",
-) -> int:
-    """Make whatever `goals` still need, here or on `cluster`, and return how many jobs that took."""
-    jobs = walk(goals, missing_in=home)
-    if not jobs:
-        return 0
+# %% ../../nbs/engine/scheduler.ipynb #287c1e23
+def _preload(jobs: Sequence[Job]) -> None:
+    os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")  # a library's `is_available()` then starts no CUDA
+    optimizers = ["torch._dynamo"] if any(job.stage.uses_device for job in jobs) else []  # each of them imports it
+    for module in dict.fromkeys([*optimizers, *(module for job in jobs for module in job.stage.imports)]):
+        importlib.import_module(module)
+
+
+def _schedule(goals: Sequence[Job], home: Path, machine: Machine, cluster: ClusterConfig | None, device: str) -> None:
+    if not (jobs := walk(goals, missing_in=home)):
+        return
+    if not can_fork():
+        # torch's idle threads would spin on the cores of our own kernels.
+        return in_subprocess(partial(_schedule, goals, home, machine, cluster, device), {"OMP_WAIT_POLICY": "PASSIVE"})
+    _preload(jobs)
     for job in jobs:
         job.at(home).failure.unlink(missing_ok=True)
     failed: list[Job] = []
@@ -177,6 +186,8 @@ def build(
                     _run_here(job, jobs, home, machine, seats)
             except Exception as error:
                 record_failure(job.at(home), *explain(error))
+            except KeyboardInterrupt:
+                os._exit(1)
 
         def ended(job: Job) -> None:
             if not (built := job.at(home).exists()):
@@ -188,11 +199,29 @@ def build(
                 bar.write(f"[{next(count)}/{len(jobs)} {clock}] {text}", file=sys.stderr)
 
         try:
-            _run_graph(jobs, home, run, ended, machine)
+            _run_graph(jobs, home, run, ended, machine, cluster is not None)
         except KeyboardInterrupt:
             time.sleep(2 if cluster else 0)  # the children, interrupted too, cancel their cluster jobs
             kill_descendants()
             raise
     if left := failed or walk(goals, missing_in=home)[:1]:
         _raise_for(left, home)
+
+# %% ../../nbs/engine/scheduler.ipynb #a6fd3c5d
+def build(
+    goals: Sequence[Job],
+    home: Path,
+    machine: Machine,
+    cluster: ClusterConfig | None = None,
+    device: str = "auto",
+) -> int:
+    """Make whatever `goals` still need, here or on `cluster`, and return how many jobs that took."""
+    jobs = walk(goals, missing_in=home)
+    own = [] if cluster else [job for job in jobs if job.stage.in_caller(**job.values)]
+    _schedule([need for job in own for need in job.needs], home, machine, cluster, device)
+    for number, job in enumerate(own, 1):
+        on_gpu = machine.gpus and _wants_gpu(job, machine)
+        job.call(home).build(machine.device if on_gpu else "cpu", machine.workers * machine.threads)
+        print(f"[{number}/{len(own)}] {job.label}", file=sys.stderr)
+    _schedule(goals, home, machine, cluster, device)
     return len(jobs)

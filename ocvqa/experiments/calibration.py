@@ -9,7 +9,7 @@ __all__ = ['calibrate']
 import time
 from collections.abc import Callable
 
-from ..features.pretrained import inference
+from ..encoders.pretrained import inference
 
 # %% ../../nbs/experiments/calibration.ipynb #c0bf345a
 def _fastest(work: Callable[[], object], budget: float = 0.3) -> float:

@@ -16,10 +16,10 @@ from typing import Any
 from ..core.errors import OcvqaError
 from ..core.files import size_text
 from ..core.seeding import rng_for
+from ..encoders.pretrained import Pretrained, has_bfloat16
 from ..engine.accelerators import accelerators
 from ..engine.hardware import describe_hardware
 from ..engine.store import check_locks
-from ..features.pretrained import Pretrained, has_bfloat16
 from ..protocol.backbones import PINNED
 from ..render.renderer import Renderer
 from ..render.shots import RenderConfig, shot_of

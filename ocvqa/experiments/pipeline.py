@@ -7,9 +7,7 @@ __all__ = ['REPORT', 'get_ready', 'data_artifacts', 'Pipeline']
 
 # %% ../../nbs/experiments/pipeline.ipynb #e440edf4
 import contextlib
-import importlib
 import inspect
-import os
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -18,6 +16,8 @@ from typing import Any
 
 from ..core.errors import InputError, OcvqaError, unknown
 from ..core.files import REPORTS
+from ..encoders.sources.arrays import KeyedArrays
+from ..encoders.stages import reuse_stored_tokens
 from ..engine.cluster import ClusterConfig, check_cluster, check_kinds
 from ..engine.costs import check_disk, disk_bytes, wall_seconds
 from ..engine.hardware import Machine, this_machine
@@ -29,13 +29,11 @@ from .calibration import calibrate
 from .experiment import Experiment
 from .gpu_costs import gpu_hours, is_priced
 from .stages.data import Dataset, datasets_of
-from .stages.freshness import pass_over_stale
 from .stages.images import RENDER, image_count
 from .stages.readers import reader_job, reader_plan
 from .stages.results import results_job
-from .stages.tokens import dense_job, slot_model_job
+from .stages.tokens import slot_model_job
 from .studies import Run, runs_of
-from ..features.sources.arrays import KeyedArrays
 from ..protocol.backbones import BACKBONES
 from ..protocol.names import READERS
 from ..protocol.representations import BASELINES
@@ -58,7 +56,7 @@ def _report_job(experiment: Experiment, results: Job) -> Job:
 
 
 def get_ready(everything: list[Job], home: Path, datasets: Iterable[Dataset] = ()) -> None:
-    """Check `home` and the stored `datasets`. Then fetch models and import libraries once, and not in every job."""
+    """Check `home` and the stored `datasets`. Then fetch models once, and not in every job."""
     try:
         home.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -71,11 +69,6 @@ def get_ready(everything: list[Job], home: Path, datasets: Iterable[Dataset] = (
         dataset.check_stored(home)
     for job in jobs:
         job.stage.prepare(**job.values)
-    modules = ["torch._dynamo"] if any(job.stage.uses_device for job in jobs) else []  # every optimizer imports it
-    if any("model_loads" in job.work for job in jobs):
-        modules += ["transformers.modeling_utils", "transformers.processing_utils"]
-    for module in modules:
-        importlib.import_module(module)
 
 # %% ../../nbs/experiments/pipeline.ipynb #7dfd1d82
 def _check_encoders(experiment: Experiment, runs: list[Run]) -> None:
@@ -89,6 +82,8 @@ def _check_encoders(experiment: Experiment, runs: list[Run]) -> None:
             raise InputError(
                 f"{experiment.name}: budget_for: {unknown('reader or baseline', name, dict.fromkeys(known))}"
             )
+    if experiment.cluster.executor != "none" and any(each.source.startswith("object:") for each in used.values()):
+        raise InputError("a cluster cannot see a function of this process; put it in a file and give 'file.py:name'")
     stems = Counter(stem for dataset in {run.dataset for run in runs} for stem in dataset.image_stems)
     for encoder in used.values():
         repeated = [stem for stem, count in stems.items() if count > 1]
@@ -131,10 +126,9 @@ def _artifacts_of(run: Run) -> dict[str, Any]:
 
 # %% ../../nbs/experiments/pipeline.ipynb #fea906a4
 class Pipeline:
-    """All the runs and jobs of `experiment`. Given the `home`, it passes over any stale tokens there."""
+    """All the runs and jobs of `experiment`. Given the `home`, it reuses the tokens there that still hold."""
 
     def __init__(self, experiment: Experiment, home: Path | None = None) -> None:
-        os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")  # a user's `is_available()` then starts no CUDA
         check_kinds(experiment.cluster)
         self.experiment = experiment
         self.studies = runs_of(experiment, datasets_of(experiment))
@@ -145,7 +139,7 @@ class Pipeline:
         for encoder in dict.fromkeys(run.encoder.family[0] for run in self.runs if run.encoder) if home else ():
             datasets = dict.fromkeys(run.dataset for run in self.runs if run.encoder in encoder.family)
             shards = [shard for each in datasets for jobs in each.images.values() for shard in jobs]
-            pass_over_stale(encoder, shards, dense_job, home or Path())
+            reuse_stored_tokens(encoder, shards, home or Path())
         self.results = results_job(self.runs)
         self.report = _report_job(experiment, self.results)
 

@@ -18,17 +18,17 @@ from ..analysis.probe.leaderboard import board_of
 from ..core.errors import InputError
 from ..core.files import read_json
 from ..core.settings import identity, parse
+from ..encoders.stages import dense_job, reuse_stored_tokens
+from ..encoders.tokens import TokenStore
 from ..engine.home import experiment_folder
 from ..engine.jobs import Job, digest
-from .entrants import Entrant, entrants_of
 from .experiment import load_experiment
 from .exporting import make
 from .pools import Pool, pools_of
-from .stages.freshness import pass_over_stale
+from .probe_rows import Row, rows_of
 from .stages.probe import PROBE_POOL
 from .stages.scores import SCORE_MASKS, gives_masks
-from .stages.tokens import dense_job, oracle_jobs, pretraining_job, variant_jobs
-from ..features.tokens import TokenStore
+from .stages.tokens import oracle_jobs, pretraining_job, variant_jobs
 from ..models.dinosaur import slot_flops
 from ..protocol.benchmark import BENCHMARK, ProbeConfig
 from ..reporting.probe.pages import Probed, write_probe_report
@@ -68,81 +68,80 @@ class Probing:
             load_experiment("quick", slots),
             pools_of(worlds, dataset),
         )
-        self.entrants = entrants_of(encoders, variants, changes)
-        for encoder in dict.fromkeys(each.encoder.family[0] for each in self.entrants if each.encoder) if home else ():
-            pass_over_stale(encoder, [shard for pool in self.pools for shard in pool.images], dense_job, home or Path())
-        self.jobs = {each.name: [self.job(each, pool) for pool in self.pools] for each in self.entrants}
+        self.rows = rows_of(encoders, variants, changes)
+        for encoder in dict.fromkeys(each.encoder.family[0] for each in self.rows if each.encoder) if home else ():
+            reuse_stored_tokens(encoder, [shard for pool in self.pools for shard in pool.images], home or Path())
+        self.jobs = {each.name: [self.job(each, pool) for pool in self.pools] for each in self.rows}
         about = digest([[name, *(job.name for job in jobs)] for name, jobs in self.jobs.items()])
         self.name = f"probe+{'+'.join(self.jobs)[:60]}-{about[:6]}"
 
-    def _tokens(self, entrant: Entrant, pool: Pool) -> list[Job]:
-        if entrant.encoder is None:
+    def _tokens(self, row: Row, pool: Pool) -> list[Job]:
+        if row.encoder is None:
             return oracle_jobs(pool.vocabulary, pool.max_objects, pool.images)
-        dense, model, seed = [dense_job(entrant.encoder, shard) for shard in pool.images], None, self.config.seed
-        if bottleneck := entrant.representation.variant.bottleneck:
+        dense, model, seed = [dense_job(row.encoder, shard) for shard in pool.images[:-1]], None, self.config.seed
+        if bottleneck := row.representation.variant.bottleneck:
             config = replace(self.recipe.slots, bottleneck=bottleneck)
             model = pretraining_job(
-                f"{entrant.name} on {pool.world}", tuple(dense[:-1]), config, self.recipe.slot_training, seed
+                f"{row.name} on {pool.world}", tuple(dense), config, self.recipe.slot_training, seed
             )
-        return variant_jobs(entrant.representation, dense, model, seed, coordinates=True)
+        return variant_jobs(row.representation, row.encoder, pool.images, model, seed, coordinates=True)
 
-    def job(self, entrant: Entrant, pool: Pool) -> Job:
+    def job(self, row: Row, pool: Pool) -> Job:
         about = {"config": self.config, "world": pool.world, "attributes": pool.attributes, "images": pool.images}
-        return PROBE_POOL.job(f"probe {entrant.name}: {pool.world}", (), tokens=self._tokens(entrant, pool), **about)
+        return PROBE_POOL.job(f"probe {row.name}: {pool.world}", (), tokens=self._tokens(row, pool), **about)
 
-    def _masks(self, entrant: Entrant, pool: Pool) -> Job:
-        sets = {"images": {"id": pool.images[-1:]}, "slots": {"id": self._tokens(entrant, pool)[-1:]}}
+    def _masks(self, row: Row, pool: Pool) -> Job:
+        sets = {"images": {"id": pool.images[-1:]}, "slots": {"id": self._tokens(row, pool)[-1:]}}
         return SCORE_MASKS.job(
-            f"score the masks of {entrant.name}: {pool.world}", (), row={}, has_masks=pool.has_masks, **sets
+            f"score the masks of {row.name}: {pool.world}", (), row={}, has_masks=pool.has_masks, **sets
         )
 
-    def _card(self, entrant: Entrant, home: Path) -> Card:
-        changed, jobs = identity(self.config), self.jobs[entrant.name]
+    def _card(self, row: Row, home: Path) -> Card:
+        changed, jobs = identity(self.config), self.jobs[row.name]
         changed |= {f"dataset {pool.world}": pool.identity for pool in self.pools if pool.identity}
         return Card(
             benchmark=BENCHMARK + f"+{digest(changed)[:6]}" * bool(changed),
-            representation=entrant.name,
-            control=entrant.is_control,
+            representation=row.name,
+            control=row.is_control,
             settings=changed,
             made_by=f"ocvqa {version('ocvqa')}",
             scores=tuple(cell for job in jobs for cell in read_json(job.at(home).path / "scores.json")["cells"]),
-            **_described(entrant, jobs[0].values["tokens"][0], home),
+            **_described(row, jobs[0].values["tokens"][0], home),
         )
 
     def run(self, home: Path, workers: int | None = None, device: str = "auto") -> dict[str, Any]:
         """Make what is missing, and return the scores, the cards and the report."""
-        masked = (each for each in self.entrants if gives_masks(each.representation, each.encoder))
+        masked = (each for each in self.rows if gives_masks(each.representation, each.encoder))
         masks = {(each.name, pool.world): self._masks(each, pool) for each in masked for pool in self.pools}
         make(self.name, [*(job for jobs in self.jobs.values() for job in jobs), *masks.values()], home, workers, device)
         folder, probed = experiment_folder(home, self.name), []
-        cards = {folder / "cards" / _file_name(each.name): self._card(each, home) for each in self.entrants}
-        for entrant, (path, card) in zip(self.entrants, cards.items(), strict=True):
+        cards = {folder / "cards" / _file_name(each.name): self._card(each, home) for each in self.rows}
+        for row, (path, card) in zip(self.rows, cards.items(), strict=True):
             write_card(path, card)
-            scores = {job.values["world"]: job.at(home).path for job in self.jobs[entrant.name]}
-            segmented = {world: job for (name, world), job in masks.items() if name == entrant.name}
+            scores = {job.values["world"]: job.at(home).path for job in self.jobs[row.name]}
+            segmented = {world: job for (name, world), job in masks.items() if name == row.name}
             segments = {world: (job.at(home).path, job.inputs[0].at(home).path) for world, job in segmented.items()}
-            point = (
-                entrant.encoder.point._replace(sweep=entrant.curve)
-                if entrant.encoder and entrant.encoder.point
-                else None
-            )
+            point = row.encoder.point._replace(sweep=row.curve) if row.encoder and row.encoder.point else None
             probed.append(Probed(card, scores, segments, point))
         files = write_probe_report(folder / "report", probed, board_of(list(cards)))
-        keys = ("world", "share", "seen", "unseen", "ci_low", "ci_high")
+        keys = ("world", "share", "seen", "unseen", "ci_low", "ci_high", "found")
         rows = [
             {"representation": card.representation} | {key: getattr(cell, key) for key in keys}
             for card in cards.values()
             for cell in card.scores
         ]
-        return {"scores": rows, "cards": list(map(str, cards)), **{name: str(path) for name, path in files.items()}}
+        read = {card.representation: card.encoder.read for card in cards.values() if card.encoder.read}
+        notes = [note for card in cards.values() for note in card.warnings]
+        paths = {name: str(path) for name, path in files.items()}
+        return {"scores": rows, "cards": list(map(str, cards)), **paths, "read": read, "notes": notes}
 
 # %% ../../nbs/experiments/probing.ipynb #6a514026
-def _described(entrant: Entrant, shard: Job, home: Path) -> dict[str, Any]:
+def _described(row: Row, shard: Job, home: Path) -> dict[str, Any]:
     """What a card says of the representation, of whose tokens `shard` is one."""
     found: dict[str, Any] = {"tokens": TokenStore([shard.at(home).path]).shape}
-    if (encoder := entrant.encoder) is None:
+    if (encoder := row.encoder) is None:
         return found | {"encoder": Origin(source="the true scene", revision=BENCHMARK), "flops": 0}
-    dense, config, variant = shard.values.get("token_shard", shard), encoder.config, entrant.representation.variant
+    dense, config, variant = shard.values.get("token_shard", shard), encoder.config, row.representation.variant
     flops, (tokens, width) = TokenStore([dense.at(home).path]).details["flops"], encoder.shape
     more, chosen = tokens**2 * width * bool(variant.pooling), {"size": config.size, "final_norm": config.final_norm}
     chosen |= {
@@ -154,8 +153,8 @@ def _described(entrant: Entrant, shard: Job, home: Path) -> dict[str, Any]:
         more, found["pretrain_flops"] = slot_flops(model.values["config"], encoder.shape), model.work["pretrain_flops"]
         chosen |= {"slots": model.config["config"], "slot_training": model.config["training"]}
     source = Path(config.source).name if Path(config.source).is_absolute() else config.source
-    revision = (
-        BENCHMARK if entrant.is_control else encoder.fingerprint + f"-{encoder.generation}" * bool(encoder.generation)
+    revision = BENCHMARK if row.is_control else encoder.revision
+    origin = Origin(
+        source=source, revision=revision, variant=variant.suffix, settings=chosen, read=encoder.inspection.read
     )
-    origin = Origin(source=source, revision=revision, variant=variant.suffix, settings=chosen)
     return found | {"encoder": origin, "flops": None if flops is None else flops + more}

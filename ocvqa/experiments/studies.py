@@ -12,7 +12,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..core.errors import InputError, unknown
-from .encoders import Encoders, PlannedEncoder
+from ..encoders.planned import PlannedEncoder
+from ..encoders.resolver import Resolver
 from .experiment import Experiment, Study
 from .stages.data import Dataset
 from ..protocol.backbones import BACKBONES
@@ -51,19 +52,17 @@ def _allows(allowed: Sequence[str] | None, name: str) -> bool:
     return not allowed or name.lower() in map(str.lower, allowed)
 
 
-def _runs(experiment: Experiment, study: Study, datasets: Sequence[Dataset], encoders: Encoders) -> Iterator[Run]:
-    representations = [
-        each for name in study.representations or experiment.representations for each in encoders.find_all(name)
-    ]
+def _runs(experiment: Experiment, study: Study, datasets: Sequence[Dataset], resolver: Resolver) -> Iterator[Run]:
+    resolved = [each for name in study.representations or experiment.representations for each in resolver.resolve(name)]
     readers, seeds = study.readers or experiment.readers, study.seeds or experiment.seeds
     for dataset in datasets:
         if _allows(study.worlds, dataset.world) and _allows(study.splits, dataset.split):
             full = dataset.size("train")
             sizes = [*(size for size in study.train_images or () if size < full), full]
             its_seeds = [seed for seed in seeds if dataset.seed in (None, seed)]
-            for each, reader, seed, size in itertools.product(representations, readers, its_seeds, sizes):
+            for (each, encoder), reader, seed, size in itertools.product(resolved, readers, its_seeds, sizes):
                 for slots in (study.slots or (experiment.slots.slots,)) if each.variant.bottleneck else (None,):
-                    yield Run(experiment, dataset, each, encoders.get(each.backbone), slots, reader.lower(), seed, size)
+                    yield Run(experiment, dataset, each, encoder, slots, reader.lower(), seed, size)
 
 # %% ../../nbs/experiments/studies.ipynb #13dd39ff
 def _shows(item: Item, study: str, run: Run) -> bool:
@@ -81,7 +80,7 @@ def _selected(experiment: Experiment, study: str, run: Run) -> bool:
 
 def runs_of(experiment: Experiment, datasets: Sequence[Dataset]) -> dict[str, list[Run]]:
     """The selected runs of each study."""
-    encoders = Encoders(experiment.encoders)
+    resolver = Resolver(experiment.encoders)
     for choice in experiment.only:
         if choice.lower() not in (known := [*experiment.studies, *ITEMS]):
             raise InputError(f"{experiment.name}: only: {unknown('study, table or figure', choice, known)}")
@@ -93,7 +92,7 @@ def runs_of(experiment: Experiment, datasets: Sequence[Dataset]) -> dict[str, li
             for axis, given, known in [("world", study.worlds, worlds), ("split", study.splits, splits)]:
                 if wrong := [each for each in given or () if not _allows(known, each)]:
                     raise InputError(unknown(axis, wrong[0], known))
-            runs = dict.fromkeys(_runs(experiment, study, datasets, encoders))
+            runs = dict.fromkeys(_runs(experiment, study, datasets, resolver))
         except InputError as error:
             raise InputError(f"{experiment.name}: study {name}: {error}") from None
         studies[name] = [run for run in runs if _selected(experiment, name, run)]

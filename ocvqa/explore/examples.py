@@ -15,9 +15,9 @@ from torch import Tensor
 
 from ..core.files import DATA, read_json
 from ..datasets.frozen import frozen_set, thaw
+from ..encoders.config import EncoderConfig
+from ..encoders.encoder import BackboneEncoder, to_pixels
 from .scene_view import SceneView
-from ..features.config import EncoderConfig
-from ..features.encoders import Encoder, to_pixels
 from ..models.dinosaur import Dinosaur
 from ..models.reader import Reader
 from ..protocol.backbones import DINOV2
@@ -44,7 +44,7 @@ def example_scenes() -> list[SceneView]:
 @cache
 def example_tokens() -> Tensor:
     """DINOv2's tokens of those scenes: (scenes, 256, 384)."""
-    encoder = Encoder(EncoderConfig(source=DINOV2.source, precision="float32"))
+    encoder = BackboneEncoder(EncoderConfig(source=DINOV2.source, precision="float32"))
     return torch.from_numpy(encoder(to_pixels([scene.image for scene in example_scenes()], 224)).tokens)
 
 # %% ../../nbs/explore/examples.ipynb #6a9bf56e

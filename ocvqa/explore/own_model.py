@@ -17,7 +17,6 @@ from ..core.errors import InputError, unknown
 from ..datasets.loading import VqaDataset
 from ..datasets.predictions import read_predictions
 from ..engine.store import default_home
-from .fresh import in_fresh_process
 from ..worlds.images import ImageSet
 
 # %% ../../nbs/explore/own_model.ipynb #76044d65
@@ -53,9 +52,8 @@ def open_dataset(
     Name the `world` and `split` if there are several. An item is one question, or with `per="image"` one image. `size`
     resizes images and masks, and `transform` is applied to the PIL image.
     """
-    asked = {"experiment": experiment, "settings": settings, "choice": (world, split, seed), "name": name.lower()}
-    answers, questions, *shards = in_fresh_process(
-        _make_set, **asked, home=default_home(home), workers=workers, device=device
+    answers, questions, *shards = _make_set(
+        experiment, settings, (world, split, seed), name.lower(), default_home(home), workers=workers, device=device
     )
     return VqaDataset(name.lower(), ImageSet(map(Path, shards)), Path(questions), answers, per, size, transform)
 
@@ -100,9 +98,9 @@ def score(
     The table's `attrs` hold the commonest "unread" answers, the "notes" that are printed, and the paths of its "report"
     and of its "results", which `open_results` pairs with the experiment's own representations.
     """
-    asked = {"experiment": experiment, "settings": settings, "choice": (world, split, seed)}
+    asked: dict[str, Any] = {"experiment": experiment, "settings": settings, "choice": (world, split, seed)}
     asked |= named_predictions(predictions, name, column)
-    found = in_fresh_process(score_predictions, **asked, home=default_home(home), workers=workers, device=device)
+    found = score_predictions(**asked, home=default_home(home), workers=workers, device=device)
     table = pd.DataFrame(found.pop("scores"))
     table.attrs = found
     for note in found["notes"]:

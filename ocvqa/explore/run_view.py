@@ -18,10 +18,10 @@ from PIL import Image
 from ..core.errors import InputError, unknown
 from ..core.files import read_json
 from ..core.settings import parse
+from ..encoders.text import TextConfig, TextEncoder
+from ..encoders.tokens import TokenStore
 from ..engine.store import Artifact, read_record
 from .scene_view import SceneView
-from ..features.text import TextConfig, TextEncoder
-from ..features.tokens import TokenStore
 from ..protocol.representations import representation
 from ..protocol.schemas import RUN
 from ..reporting.pictures import tinted
@@ -33,8 +33,8 @@ if TYPE_CHECKING:
     from torch import nn
 from ..analysis.diagnosis import seen_in
 from ..datasets.export import questions_with_ids
+from ..encoders.masks import SlotMasks
 from .diagnosis_view import Diagnosis
-from ..features.masks import SlotMasks
 
 # %% ../../nbs/explore/run_view.ipynb #2da91b0b
 _TEXT_ENCODERS: dict[TextConfig, TextEncoder] = {}  # shared by all runs: T5 takes seconds to load

@@ -6,6 +6,7 @@
 __all__ = ['probe', 'leaderboard']
 
 # %% ../../nbs/explore/scoring.ipynb #72755cf5
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,15 +16,9 @@ import pandas as pd
 from ..core.errors import InputError
 from ..engine.jobs import digest
 from ..engine.store import default_home
-from .fresh import Encoder, in_fresh_process, on_cpu
+from .compare import Encoder
 
 # %% ../../nbs/explore/scoring.ipynb #945a6535
-def _run(asked: dict[str, Any], **where: Any) -> dict[str, Any]:
-    from ocvqa.experiments.probing import Probing
-
-    return Probing(**asked, home=where["home"]).run(**where)
-
-
 def _listed(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple) else [given]
 
@@ -40,17 +35,23 @@ def probe(
 ) -> pd.DataFrame:
     """Score `encoders` with the object probe: a row for each representation, world and share, in percent.
 
-    An encoder is whatever `compare` takes, or a builtin representation. Give one, a list, or a dict of them by name.
+    An encoder is whatever `compare` takes. Give one, a list, or a dict of them by name.
     `worlds` are all three by default, and may also be folders of your own data. `variants` are among "dense", "slots",
     "kmeans7" and "kmeans128". The interval is that of `unseen`. The table's `attrs` hold the paths of its "cards" and
-    its "report", of the "curve" of any sweep, and of the scores of any masks, under "slots".
+    its "report", of the "curve" of any sweep, and of the scores of any masks, under "slots". They also say what was
+    "read" of each encoder, and have any "notes".
     """
-    named = list(encoders.items()) if isinstance(encoders, Mapping) else [(None, each) for each in _listed(encoders)]
-    if not named or not variants:
+    from ocvqa.encoders.names import named_encoders
+    from ocvqa.encoders.sources.user_code import forgetting_code
+    from ocvqa.experiments.probing import Probing
+
+    if not (named := named_encoders(encoders)) or not variants:
         raise InputError("nothing to probe: give at least one encoder and one variant")
-    asked: dict[str, Any] = {"encoders": [(name, on_cpu(each)) for name, each in named], "settings": settings}
-    asked |= {"worlds": list(map(str, _listed(worlds))), "variants": _listed(variants)}
-    found = in_fresh_process(_run, asked=asked, home=default_home(home), workers=workers, device=device)
+    with forgetting_code():
+        probing = Probing(named, list(map(str, _listed(worlds))), _listed(variants), settings, default_home(home))
+        found = probing.run(default_home(home), workers, device)
+    for note in found["notes"]:
+        warnings.warn(note, stacklevel=2)
     table = pd.DataFrame(found.pop("scores"))
     table.attrs = found
     return table

@@ -9,8 +9,6 @@ __all__ = ['Mechanism', 'VARIANTS', 'Variant']
 from dataclasses import dataclass
 from typing import Literal
 
-from ..pooling.contract import Pooling
-from ..pooling.kmeans import KMEANS7, KMEANS128
 from .backbones import Shape
 
 # %% ../../nbs/protocol/variants.ipynb #875f310f
@@ -25,15 +23,13 @@ class Variant:
     label: str  # follows the backbone's
     marker: str = "h"  # as matplotlib names them
     colours: tuple[str, ...] = ()  # on each builtin backbone in turn; reports choose one for the rest
-    pooling: Pooling | None = None  # needs no training
+    pooling: str | None = None  # needs no training
     bottleneck: Mechanism | None = None  # pretrained by reconstruction
     resizer: Mechanism | None = None  # trained with the reader
     main: bool = True  # whether the main tables and figures show it
 
     def shape(self, dense: Shape, slots: Shape) -> Shape:
-        """What the reader gets, given an encoder's shape and a slot model's. A resizer turns either into the other."""
-        if self.pooling:
-            return self.pooling.tokens, dense[1]
+        """What the reader gets with no pooling. A resizer turns an encoder's shape into the slots', or back."""
         return slots if bool(self.bottleneck) != bool(self.resizer) else dense
 
 # %% ../../nbs/protocol/variants.ipynb #b8f6347d
@@ -42,8 +38,8 @@ _CA: Mechanism = "cross-attention"
 VARIANTS = (
     DENSE := Variant("", "", "o", ("#0072B2", "#332288")),
     SHRUNK := Variant("+ca", " + CA", "s", ("#56B4E9", "#77AADD"), resizer=_CA),
-    FEW_MEANS := Variant("+kmeans7", " + k-means (7)", "v", ("#DDCC77", "#999933"), pooling=KMEANS7),
-    MANY_MEANS := Variant("+kmeans128", " + k-means (128)", "^", ("#009E73", "#117733"), pooling=KMEANS128),
+    FEW_MEANS := Variant("+kmeans7", " + k-means (7)", "v", ("#DDCC77", "#999933"), pooling="kmeans7"),
+    MANY_MEANS := Variant("+kmeans128", " + k-means (128)", "^", ("#009E73", "#117733"), pooling="kmeans128"),
     SLOTS := Variant("+slots", " + slots", "D", ("#D55E00", "#882255"), bottleneck=_SA),
     EXPANDED := Variant("+slots+ca", " + slots + CA", "P", ("#E69F00", "#CC79A7"), bottleneck=_SA, resizer=_CA),
     PRETRAINED_CA := Variant("+ca-pretrained", " + pretrained CA", "<", bottleneck=_CA, main=False),

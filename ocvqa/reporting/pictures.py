@@ -18,7 +18,7 @@ from PIL import Image, ImageColor
 
 from ..analysis.grid import Grid
 from ..core.errors import InputError
-from ..protocol.names import TEST_SETS
+from ..protocol.names import NO_SLOT, TEST_SETS
 from ..protocol.representations import in_order, representation
 from .style import WIDTH, Plot, add_legend, drawn, shortened
 from .templating import PARTS, Html
@@ -42,7 +42,7 @@ def tinted(scene: Image.Image, mask: Image.Image, background: bool = False) -> I
     """`scene` in grey, tinted by the numbers in `mask`. With `background`, number 0 is left dark."""
     numbers = np.asarray(mask.resize(scene.size, Image.Resampling.NEAREST).getchannel(0))
     colours = np.array([ImageColor.getrgb(colour) for colour in _SEGMENTS.split()])
-    tint = colours[numbers % len(colours)] * ((numbers > 0) | (not background))[..., None]
+    tint = colours[numbers % len(colours)] * (((numbers > 0) | (not background)) & (numbers != NO_SLOT))[..., None]
     return Image.fromarray((0.55 * tint + 0.45 * np.asarray(scene.convert("L"))[..., None]).astype(np.uint8))
 
 

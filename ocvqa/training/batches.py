@@ -17,8 +17,8 @@ from torch import Tensor
 
 from ..core.errors import InputError, unknown
 from ..core.seeding import rng_for
-from ..features.text import TextStore
-from ..features.tokens import TokenStore
+from ..encoders.text import TextStore
+from ..encoders.tokens import TokenStore
 from ..models.batch import Batch, ranges, starts_of, take
 from ..questions.question_sets import load_questions
 from .loop import batch_at, pinned, to_device

@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import OcvqaError
-from ..features.masks import SlotMasks
+from ..encoders.masks import SlotMasks
+from ..protocol.names import NO_SLOT
 from ..worlds.images import ImageSet
 
 # %% ../../nbs/training/masks.ipynb #48acb77e
@@ -26,7 +27,8 @@ def _overlaps(truth: np.ndarray, found: np.ndarray) -> np.ndarray:
 def foreground_ari(truth: np.ndarray, found: np.ndarray) -> float:
     """1 for the same grouping of the pixels where `truth` is not 0, and 0 for chance."""
     table = _overlaps(truth, found)[1:]
-    both, true, given, every = (np.sum(n * (n - 1)) for n in (table, table.sum(1), table.sum(0), table.sum()))
+    slots = table[:, :NO_SLOT]
+    both, true, given, every = (np.sum(n * (n - 1)) for n in (slots, table.sum(1), slots.sum(0), table.sum()))
     if both == true == given:
         return 1.0
     chance = true * given / every
@@ -37,7 +39,8 @@ def best_overlap(truth: np.ndarray, found: np.ndarray) -> float:
     """The mean over visible objects of the best intersection over union."""
     table = _overlaps(truth, found)
     objects = table[1:][table[1:].any(1)]
-    return float((objects / (objects.sum(1, keepdims=True) + table.sum(0) - objects)).max(1).mean())
+    unions = objects.sum(1, keepdims=True) + table.sum(0) - objects
+    return float((objects / unions)[:, :NO_SLOT].max(1).mean())
 
 # %% ../../nbs/training/masks.ipynb #a8d3993e
 def score_masks(images: ImageSet, slot_shards: list[Path]) -> dict[str, float]:

@@ -27,7 +27,7 @@ from ..core.files import read_json, write_atomically, write_json
 from ..core.progress import track
 from ..core.seeding import rng_for
 from ..core.settings import Count, NonNegative, parse, plain, settings
-from ..features.tokens import map_array
+from ..encoders.tokens import map_array
 from ..models.fast.reader import fast_logits
 from ..models.reader import Reader, ReaderConfig, Resizer
 from .batches import Examples, Inputs, Sampler, Words, every_question

@@ -18,7 +18,7 @@ from ..core.files import check_version, read_json, write_json
 from ..core.progress import track
 from ..core.seeding import rng_for
 from ..core.settings import Count, Whole, parse, plain, settings
-from ..features.tokens import TokenStore, write_tokens
+from ..encoders.tokens import TokenStore, write_tokens
 from ..models.dinosaur import Dinosaur, SlotConfig
 from .batches import Images
 from .captured import Feed, FixedSteps, replays_rightly

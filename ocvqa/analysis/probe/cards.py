@@ -50,6 +50,7 @@ class Cell(Accuracies):
     objects: tuple[Whole, ...]
     without_draw: Annotated[tuple[Percent, ...], Field(min_length=3)]
     seen_right: tuple[NonNegative, ...] | None = None  # as `right`, for `seen`; format 1 lacks it
+    found: Percent | None = None  # the test objects that the pointer found; likewise
 
     def __post_init__(self) -> None:
         for right in (self.right,) if self.seen_right is None else (self.right, self.seen_right):
@@ -84,9 +85,10 @@ class Origin:
     """What was scored."""
 
     source: Text  # a name on the hub, or a file's name
-    revision: Text  # the hub's commit, or a digest of code and weights
+    revision: Text  # the hub's commit, or a digest of the weights and of what the code makes of them
     variant: str = ""  # such as "+slots"
     settings: dict[str, Any] = field(default_factory=dict)  # of the encoder and of its slots
+    read: dict[str, str] = field(default_factory=dict)  # which output, layer and weights; format 1 lacks it
 
 # %% ../../../nbs/analysis/probe/cards.ipynb #7b0306c5
 @settings
@@ -112,6 +114,16 @@ class Card:
     @property
     def worlds(self) -> list[str]:
         return list(dict.fromkeys(cell.world for cell in self.scores))
+
+    @property
+    def warnings(self) -> list[str]:
+        """One for each world in which the pointer missed a third of the objects or more."""
+        missed = {cell.world: cell.found for cell in self.scores if cell.found is not None and cell.found < 200 / 3}
+        return [
+            f"{self.representation}: the probe found only {found:.0f}% of the objects in {world}, so its score there "
+            "says more about finding objects than about reading them. Tokens need a grid, masks or their position."
+            for world, found in missed.items()
+        ]
 
     def cells(self, worlds: Collection[str]) -> list[Cell]:
         return [cell for cell in self.scores if cell.world in worlds]

@@ -15,9 +15,9 @@ from ...analysis.probe.cards import Accuracies, Cell
 from ...analysis.probe.scores import Tally, Term, accuracy, tally
 from ...core.files import write_json
 from ...core.settings import plain
+from ...encoders.masks import SlotMasks
+from ...encoders.tokens import TokenStore
 from ...engine.jobs import Job, Stage, Work
-from ...features.masks import SlotMasks
-from ...features.tokens import TokenStore
 from ...protocol.benchmark import REVISION, ProbeConfig
 from ...reporting.probe.looks import draw_looks
 from ...training.probe.heads import Guesses, guess
@@ -40,6 +40,7 @@ def _cell(world: str, attributes: Attributes, test: Found, said: Guesses) -> Cel
     }
     numbers = {name: values.round(3).tolist() for name, values in kept._asdict().items()}
     numbers["seen_right"] = tally(right.all(-1), said.seen, test.image).right.round(3).tolist()
+    numbers["found"] = round(100 * float(test.is_found.mean()), 2)
     return Cell(world=world, share=said.share, labelled=said.labelled, attributes=parts, **whole, **numbers)
 
 
@@ -80,4 +81,4 @@ def _cost(config: ProbeConfig, tokens: list[Job], **_: object) -> Work:
     return {"seconds": 5, "encoder_flops": config.steps * 16 * 3 * 64 * numbers, "bytes": 1e5}
 
 
-PROBE_POOL = Stage("object-probe", probe_pool, _cost, REVISION + 1)  # one ahead of the benchmark, for `seen_right`
+PROBE_POOL = Stage("object-probe", probe_pool, _cost, REVISION + 1)  # one ahead of the benchmark, whose scores it keeps

@@ -12,12 +12,12 @@ from pathlib import Path
 from ...core.errors import InputError
 from ...core.files import DATA
 from ...core.settings import identity
+from ...encoders.pretrained import Pretrained
+from ...encoders.text import TextConfig, encode_text, text_fingerprint
 from ...engine.jobs import Job, Keyed, Stage, Work, digest
 from ...engine.store import checksum
 from ..experiment import Experiment
 from .images import image_count
-from ...features.pretrained import Pretrained
-from ...features.text import TextConfig, encode_text, text_fingerprint
 from ...questions.question_sets import QuestionConfig, generate_questions, import_questions, load_questions
 from ...worlds.images import ImageSet
 from ...worlds.vocabulary import Vocabulary
@@ -82,7 +82,7 @@ def _download(config: TextConfig, **_: object) -> None:
     files.fetch("tokenizer.json")
 
 
-TEXT = Stage("text", _encode, _text_cost, prepare=_download)
+TEXT = Stage("text", _encode, _text_cost, prepare=_download, imports=("transformers.modeling_utils",))
 
 
 @cache

@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 
 from ...core.errors import InputError
 from ...core.settings import identity
+from ...encoders.stages import shape_of
 from ...engine.jobs import Job, Keyed, Stage, Together, Work
 from .questions import text_job
-from .tokens import shape_of, token_jobs
+from .tokens import token_jobs
 from ..studies import Run
 from ...models.flops import checkpoints, example_flops
 from ...models.reader import ReaderConfig, Resizer, named_reader

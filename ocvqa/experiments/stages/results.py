@@ -17,6 +17,7 @@ from PIL import Image
 from ...analysis.results import write_results
 from ...core.files import read_json
 from ...core.settings import identity, plain
+from ...encoders.masks import SlotMasks
 from ...engine.jobs import Job, Stage, Work, walk
 from ...engine.store import read_record
 from ..experiment import describe, deviations, flatten
@@ -24,7 +25,6 @@ from .data import Dataset
 from .scores import SAMPLE_SETS, SAMPLES, gives_masks, probe_job, reader_scores, slot_scores
 from .tokens import slot_model_job, token_jobs
 from ..studies import Run
-from ...features.masks import SlotMasks
 from ...protocol.backbones import BACKBONES
 from ...questions.question_sets import load_questions
 from ...worlds.images import ImageSet
@@ -136,6 +136,7 @@ def _about(runs: Sequence[Run]) -> dict[str, Any]:
         "deviations": deviations(experiment, slot_encoders),
         "slot_recipes": recipes,
         "encoders": {each.name: each.described for each in encoders if each.name not in BACKBONES},
+        "read": {each.name: each.inspection.read for each in encoders},
         "worlds": plain(_worlds(run.dataset for run in runs)),
     }
 

@@ -20,15 +20,16 @@ from ...analysis.scoring import score_run
 from ...core.files import read_json, write_json
 from ...datasets.reading.coordinates import coordinate_fault
 from ...datasets.scene_audit import combinations_in
+from ...encoders.masks import SlotMasks
+from ...encoders.planned import PlannedEncoder
+from ...encoders.stages import dense_job
+from ...encoders.tokens import TokenStore
 from ...engine.jobs import Job, Stage, Work
 from ...engine.store import read_record
-from ..encoders import PlannedEncoder
 from .images import image_count
 from .readers import control_job, reader_job, reader_plan
-from .tokens import dense_job, slot_model_job, token_jobs
+from .tokens import slot_model_job, token_jobs
 from ..studies import Run
-from ...features.masks import SlotMasks
-from ...features.tokens import TokenStore
 from ...protocol.backbones import DINOV2
 from ...protocol.names import TEST_SETS
 from ...protocol.representations import Representation
@@ -203,7 +204,7 @@ SCORE_MASKS = Stage("slot-scores", _score_slots, _masks_cost)
 def gives_masks(representation: Representation, encoder: PlannedEncoder | None) -> bool:
     """Whether the stored tokens of `representation` come with masks: those of our slots, or the encoder's own."""
     variant = representation.stored.variant
-    return bool(encoder and (variant.bottleneck or (encoder.examined.has_masks and not variant.pooling)))
+    return bool(encoder and (variant.bottleneck or (encoder.inspection.masks and not variant.pooling)))
 
 
 def slot_scores(run: Run) -> Job:

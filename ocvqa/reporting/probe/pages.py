@@ -23,7 +23,7 @@ from ...analysis.results import load_results
 from ...analysis.statistics import Estimate
 from ...core.files import DATA, read_json, write_atomically
 from ...core.spreadsheets import csv_bytes
-from ...protocol.names import Point
+from ...protocol.names import Point, describe_read
 from ..markup import Column, Table, significant
 from ..pictures import tinted
 from .figures import mistakes, score_against_cost, share_curves, world_title
@@ -72,10 +72,13 @@ def ranking(board: Board, against: Card | None = None) -> Table:
 
 def _origins(board: Board) -> Table:
     rows = [
-        [card.representation, card.encoder.source + card.encoder.variant, card.encoder.revision[:10], ", ".join(tied)]
-        for card, tied in zip(board.cards, (row["tied_with"] for row in board.rows), strict=True)
+        [
+            *(card.representation, card.encoder.source + card.encoder.variant, card.encoder.revision[:10]),
+            *(describe_read(card.encoder.read) or "not recorded", ", ".join(row["tied_with"])),
+        ]
+        for card, row in zip(board.cards, board.rows, strict=True)
     ]
-    return Table(["Representation", "Source", "Revision", "Tied with"], rows, 4)
+    return Table(["Representation", "Source", "Revision", "What was read", "Tied with"], rows, 5)
 
 # %% ../../../nbs/reporting/probe/pages.ipynb #429b72fe
 def against_vqa(benchmark: str) -> list[Pair]:
@@ -101,11 +104,11 @@ def write_leaderboard(out: Path, board: Board, against: Card | None = None) -> P
 # %% ../../../nbs/reporting/probe/pages.ipynb #e8154cf7
 def by_share(cards: Sequence[Card]) -> Table:
     rows = [
-        [card.representation, world_title(cell.world), f"{cell.share:g}", cell.seen, _unseen(cell)]
+        [card.representation, world_title(cell.world), f"{cell.share:g}", cell.seen, _unseen(cell), cell.found]
         for card in cards
         for cell in card.scores
     ]
-    return Table(["Representation", "World", "Share", "Seen", "Unseen"], rows, 3)
+    return Table(["Representation", "World", "Share", "Seen", "Unseen", "Found"], rows, 3)
 
 
 def by_attribute(card: Card, world: str) -> Table:
@@ -149,6 +152,7 @@ def _world(probed: Probed, world: str) -> dict[str, Any]:
     folder = probed.scores[world]
     return {
         "title": world_title(world),
+        "found": probed.card.cells([world])[0].found,
         "table": by_attribute(probed.card, world),
         "looks": (folder / "looks.jpg").read_bytes(),
         "mistakes": mistakes(read_json(folder / "scores.json")["mistakes"]),
@@ -201,8 +205,10 @@ def write_probe_report(out: Path, probed: Sequence[Probed], board: Board) -> dic
         _mask_scores(out, probed),
     )
     details = {each.card.representation: [_world(each, world) for world in each.scores] for each in probed}
+    notes = [*board.notes, *(note for card in cards for note in card.warnings)]
+    read = {card.representation: describe_read(card.encoder.read) for card in cards}
     page = PAGES.report(
-        cards[0].benchmark, own, board.notes, ranking(board), sweeps, shares, differences(cards), masks, details
+        cards[0].benchmark, own, notes, ranking(board), sweeps, shares, differences(cards), masks, details, read
     )
     write_atomically(out / "index.html", page.encode())
     files = {"report": "index.html", "curve": sweeps[0] and "sweep.pdf", "slots": masks and "slots.csv"}

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...features.tokens import Grid, TokenStore
+from ...encoders.tokens import Grid, TokenStore
 from ...protocol.benchmark import ProbeConfig
 from .heads import Objects, predict
 from .pointer import Standardised, places_of, point, train_pointer
@@ -29,6 +29,7 @@ class Found(NamedTuple):
     places: np.ndarray  # (images, most objects, 2)
     looks: np.ndarray  # (images, most objects, N)
     grid: Grid | None  # on which the pointer took the tokens to lie
+    is_found: np.ndarray  # (objects,): whether the pointer found each one
 
 
 def find_objects(
@@ -38,10 +39,10 @@ def find_objects(
     places, scale = [places_of(each) for each in images], Standardised(tokens[0])
     pointer, found = train_pointer(tokens[0], places[0], scale, steps, seed), []
     for its_images, store, at in zip(images, tokens, places, strict=True):
-        (vectors, looks), numbers = point(pointer, store, at, scale), np.argwhere(np.isfinite(at[..., 0]))
+        (vectors, looks, is_found), numbers = point(pointer, store, at, scale), np.argwhere(np.isfinite(at[..., 0]))
         things = [its_images.scenes[image]["objects"][index] for image, index in numbers]
         labels = [[values.index(thing[name]) for name, values in attributes.items()] for thing in things]
-        found.append(Found(Objects(vectors, np.array(labels)), numbers[:, 0], at, looks, pointer.grid))
+        found.append(Found(Objects(vectors, np.array(labels)), numbers[:, 0], at, looks, pointer.grid, is_found))
     return found
 
 

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from ...core.progress import track
-from ...features.tokens import Grid, TokenStore
+from ...encoders.tokens import Grid, TokenStore
 from ...models.slot_decoder import grid_points
 from ..loop import batch_at, seed_torch
 from ...worlds.images import ImageSet, pixel_of
@@ -44,11 +44,15 @@ class Pointer(nn.Module):
         self.grid = grid
         self.cells = grid_points(grid) if grid else None
 
-    def forward(self, tokens: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
+    def gaussians(self, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each token's log weight (B, N), centre (B, N, 2) and variance (B, 1, N)."""
         said = self.last(nn.functional.gelu(self.first(tokens)))
         log_weight = said[..., 0] - math.log(tokens.shape[1])  # at first, about one object in all
         centre = said[..., 1:3] if self.cells is None else self.cells + _OFFSET * said[..., 1:3]
-        variance = (_LEAST_SCALE + _OFFSET * nn.functional.softplus(said[..., 3]))[:, None] ** 2
+        return log_weight, centre, (_LEAST_SCALE + _OFFSET * nn.functional.softplus(said[..., 3]))[:, None] ** 2
+
+    def forward(self, tokens: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
+        log_weight, centre, variance = self.gaussians(tokens)
         squares = (places[:, :, None] - centre[:, None]).square().sum(-1)
         return log_weight[:, None] - squares / (2 * variance) - (2 * math.pi * variance).log(), log_weight.exp()
 
@@ -119,15 +123,22 @@ def train_pointer(store: TokenStore, places: np.ndarray, scale: Standardised, st
     return min(fitted, key=lambda each: float(poisson_loss(each, sample, torch.from_numpy(places[: len(sample)]))))
 
 # %% ../../../nbs/training/probe/pointer.ipynb #e0e908bf
+_NEAR = 0.2
+
+
 class Pointed(NamedTuple):
     vectors: np.ndarray  # (objects, D), in the order of the finite places
     looks: np.ndarray  # (images, most objects, N): each token's share in each object
+    found: np.ndarray  # (objects,): whether the pointer found each one
 
 
 def point(pointer: Pointer, store: TokenStore, places: np.ndarray, scale: Standardised) -> Pointed:
-    vectors, looks = [], []
+    vectors, looks, found = [], [], []
     for part in (slice(start, start + 25) for start in range(0, len(store), 25)):
         tokens, at = scale(store, part), torch.from_numpy(places[part])
         looks.append(pointer(tokens, at.nan_to_num())[0].softmax(-1))
         vectors.append((looks[-1] @ tokens)[at[..., 0].isfinite()])
-    return Pointed(torch.cat(vectors).numpy(), torch.cat(looks).numpy())
+        distances = ((looks[-1] @ pointer.gaussians(tokens)[1])[:, :, None] - at[:, None]).norm(dim=-1)
+        distance, nearest = distances.nan_to_num(math.inf).min(-1)
+        found.append(((nearest == torch.arange(at.shape[1])) & (distance < _NEAR))[at[..., 0].isfinite()])
+    return Pointed(*(torch.cat(each).numpy() for each in (vectors, looks, found)))
