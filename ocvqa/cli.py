@@ -49,7 +49,8 @@ def _run(args: Namespace) -> _Output:
     paths = pipeline.run(default_home(args.home), args.workers, args.device)
     rows = summary(paths["results"])
     table = tabulate(rows, "keys", showindex=False, floatfmt=".1f") if len(rows) <= 60 else f"{len(rows)} runs."
-    lines = [table, pipeline.experiment.note, f"Results: {paths['results']}\nReport:  {paths['report']}"]
+    where = f"Results: {paths['results']}\nReport:  {paths['report']}"
+    lines = [table, *rows.attrs["notes"], pipeline.experiment.note, where]
     return _Output(paths, "\n\n".join(filter(None, lines)))
 
 # %% ../nbs/cli.ipynb #0c749297

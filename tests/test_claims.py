@@ -1,4 +1,4 @@
-"""Every claim gives each of the four verdicts on made-up results. No number in this file is a measurement."""
+"""Every claim gives each verdict on made-up results. No number in this file is a measurement."""
 
 from functools import cache
 from itertools import chain, product
@@ -44,7 +44,7 @@ def truths():
     rows = []
     for split, name, reader, size, seed in product(SPLITS, MODELS, MAIN_READERS, [512, 2048, FULL], range(3)):
         if size == FULL or name in ("dinov2", "dinosaurv2"):
-            run = dict(zip(RUN, ["toy", split, name, 0, reader, seed, size], strict=True))
+            run = dict(zip(RUN, ["clevrtex", split, name, 0, reader, seed, size], strict=True))
             for test_set, step in [("id", LAST), *product(["cood"], [LAST // 16, LAST // 4, LAST])]:
                 flops = step * MODELS[name][0] * (2 if reader == "tf5" else 1)
                 accuracy = truth(split, name, reader, size, step, test_set)
@@ -74,9 +74,13 @@ SCENARIOS = {
 }
 
 
-def verdicts(rows, **experiment):
-    judged = judge(Grid(Results(experiment, {"results": noisy(rows, 0.02)})))
-    assert set(judged["backbone"]) <= {"", "dinov2"} and set(judged["world"]) == {"toy"}, "only what ran"
+def deviating(settings):
+    return {"deviations": [{"setting": name, "ours": value} for name, value in settings.items()]}
+
+
+def verdicts(rows, experiment=None):
+    judged = judge(Grid(Results(deviating({}) if experiment is None else experiment, {"results": noisy(rows, 0.02)})))
+    assert set(judged["backbone"]) <= {"", "dinov2"} and set(judged["world"]) == set(rows["world"]), "only what ran"
     return judged.set_index("claim")["verdict"]
 
 
@@ -107,5 +111,19 @@ def test_a_late_lead_of_dense_counts_against_any_budget():
 
 
 def test_checkpoints_in_mid_schedule_decide_nothing():
-    found = verdicts(truths(), deviations=[{"setting": "training.optimizer.schedule", "ours": "cosine"}])
-    assert set(found.index[found != "supported"]) == {"4.3a", "4.3b", "4.3d", "4.3e", "4.3f"}
+    found = verdicts(truths(), deviating({"training.optimizer.schedule": "cosine"}))
+    assert set(found.index[found != "agrees"]) == {"4.3a", "4.3b", "4.3d", "4.3e", "4.3f"}
+
+
+def test_only_a_deviation_that_bears_on_a_claim_changes_its_words():
+    words = {"supported": "agrees", "contradicted": "differs at this scale"}
+    wanted = verdicts_when("COOD reversed").replace(words)
+    wanted[["4.1a", "4.1b"]] = ["supported", "contradicted"]  # the oracle has no slots
+    found = verdicts(SCENARIOS["COOD reversed"](), deviating({"slot_training.steps": 1500, "data.test": 200}))
+    assert found.equals(wanted) and set(words.values()) < set(found)
+
+
+@pytest.mark.parametrize("world, experiment", [("clevrtex", {}), ("toys", deviating({}))], ids=["bare", "own world"])
+def test_what_is_not_known_to_follow_the_paper_cannot_support_it(world, experiment):
+    found = verdicts(truths().query("split == 'easy' and reader == 'tf2'").assign(world=world), experiment)
+    assert found["4.2a"] == "agrees" and "supported" not in set(found)

@@ -18,6 +18,9 @@ from ocvqa.analysis.merging import merge_results
 from ocvqa.analysis.results import PAPER, load_results, write_results
 from ocvqa.core.errors import InputError
 from ocvqa.core.seeding import rng_for
+from ocvqa.engine.store import checksum
+from ocvqa.experiments import pipeline
+from ocvqa.experiments.experiment import load_experiment
 from ocvqa.protocol.names import SPLITS, WHOLE_OBJECT
 from ocvqa.protocol.representations import family, representation
 from ocvqa.protocol.schemas import RUN
@@ -182,7 +185,10 @@ def test_a_full_grid_yields_every_item_and_names_stay_text(results, tmp_path):
         assert "import " not in page.text
         for target, _, anchor in (link.partition("#") for link in page.links):
             assert (out / (target or name)).is_file() and (not anchor or anchor in pages[target or name].ids)
-    assert "figures.html#figure-16" in pages["claims.html"].links and "Ahead on COOD" in pages["index.html"].text
+    assert (
+        "figures.html#figure-16" in pages["claims.html"].links
+        and "DINOSAURv2 (objects) against DINOv2 (dense)" in pages["index.html"].text
+    )
 
     table = {
         suffix: (out / "tables" / f"table-11.{suffix}").read_text(encoding="utf-8") for suffix in ("csv", "md", "tex")
@@ -198,9 +204,9 @@ def test_claims_find_what_was_simulated(results):
     by_claim = judged.set_index("claim")
     verdicts = by_claim["verdict"]
     assert "not run" not in set(verdicts)
-    assert verdicts["4.2a"] == "supported", "all of its runs have three seeds"
+    assert verdicts["4.2a"] == "agrees", "all of its runs have three seeds, and fewer steps than the paper's"
     mixed = by_claim.loc["4.1d", ["verdict", "ran", "asked"]]
-    assert list(mixed) == ["supported", 2, 4], "its comparisons with three seeds decide, without those with one"
+    assert list(mixed) == ["agrees", 2, 4], "its comparisons with three seeds decide, without those with one"
     assert set(verdicts[["4.2b", "4.2d", "4.2h"]]) == {"undecided"}, "each of their comparisons has one seed"
 
 
@@ -217,7 +223,7 @@ def test_a_bare_csv_from_a_spreadsheet_shows_only_what_ran(results, tmp_path):
     assert table.loc["DINOv2", "CLEVRTex-style, medium"] == wanted.iloc[-1]
     assert "Table 7 (the study “backgrounds”)" in Parsed(tmp_path / "tables.html").text
     first = Parsed(report["report"]).text
-    assert "DINOSAURv2 is ahead of DINOv2" in first and "undecided: one seed" in first
+    assert "DINOSAURv2 against DINOv2 on COOD is undecided: one seed" in first
     assert "not run" not in first.lower() and "Slot masks" not in first
 
 
@@ -229,6 +235,14 @@ def test_parts_merge_into_the_whole(tmp_path):
         assert (tmp_path / "merged" / name).read_bytes() == (whole / name).read_bytes()
     with pytest.raises(InputError, match="never mixed"):
         merge_results([whole, PAPER], tmp_path / "mixed")
+
+
+@pytest.mark.parametrize("changed", ["analysis/claims.py", "protocol/variants.py", "paper/accuracies.csv"])
+def test_a_stored_report_is_renewed_when_what_it_draws_on_changes(changed, tmp_path, monkeypatch):
+    made = pipeline.Pipeline(load_experiment("smoke"), tmp_path)
+    assert pipeline._report_job(made.experiment, made.results).name == made.report.name
+    monkeypatch.setattr(pipeline, "checksum", lambda path: "edited" if path.match(changed) else checksum(path))
+    assert pipeline._report_job(made.experiment, made.results).name != made.report.name
 
 
 def test_a_broken_picture_is_named(tmp_path: Path):

@@ -24,29 +24,38 @@ from ocvqa.analysis.findings import (
     at_equal_flops,
     between_splits,
     by_size,
+    corrected_level,
     correlated,
     small_reader,
     versus,
 )
 from .grid import Grid
+from .scope import deviations_of
 from ..protocol.representations import representation
 from ..protocol.variants import DENSE, EXPANDED, FEW_MEANS, MANY_MEANS, SHRUNK, SLOTS
 
-# %% ../../nbs/analysis/claims.ipynb #50ec2e84
-VERDICTS = ("supported", "contradicted", "undecided", "not run")
+# %% ../../nbs/analysis/claims.ipynb #88e70197
+VERDICTS = ("supported", "contradicted", "agrees", "differs at this scale", "undecided", "not run")
 
 
-def verdict(found: Finding, threshold: float) -> tuple[str, str]:
-    """Whether the effect exceeds `threshold`: one of `VERDICTS`, and the reason if it is undecided."""
-    if math.isnan(found.effect.value):
+def verdict(found: Finding, threshold: float, in_scope: bool) -> tuple[str, str]:
+    """Whether the effects exceed `threshold`: one of `VERDICTS`, and any reason that its 95% interval does not give."""
+    estimate, corrected, _ = found.weakest(threshold)
+    if math.isnan(estimate.value):
         return "not run", ""
-    if found.effect.seeds < 2 or found.flaw:
-        return "undecided", "one seed" if found.effect.seeds < 2 else found.flaw
-    if (exceeds := found.effect.exceeds(threshold)) is None:
-        return "undecided", "no interval" if math.isnan(found.effect.low) else f"the interval includes {threshold:g}"
-    if not exceeds:
-        return "contradicted", ""
-    return ("undecided", found.lacks) if found.lacks else ("supported", "")
+    if estimate.seeds < 2 or found.flaw:
+        return "undecided", "one seed" if estimate.seeds < 2 else found.flaw
+    if estimate.exceeds(threshold) is None:
+        return "undecided", "no interval" if math.isnan(estimate.low) else f"the interval includes {threshold:g}"
+    if estimate.exceeds(threshold):
+        return ("undecided", found.lacks) if found.lacks else ("supported" if in_scope else "agrees", "")
+    count, reason = len(found.effects), ""
+    if count > 1:
+        interval = f"{100 * corrected_level(count):.1f}% interval ends at {corrected.high:.2f}".replace("-", "−")
+        reason = f"corrected for {count} comparisons, the {interval}"
+    if corrected.exceeds(threshold) is None:
+        return "undecided", reason
+    return "contradicted" if in_scope else "differs at this scale", reason
 
 # %% ../../nbs/analysis/claims.ipynb #d0606e60
 class Claim(NamedTuple):
@@ -68,8 +77,8 @@ CLAIMS = {
         Claim("4.1b", "Even the oracle suffers from low diversity", _ORACLE_DROP, by_backbone=False),
         Claim("4.1c", "Less diversity makes ID easier", between_splits("hard", "easy", "id")),
         Claim("4.1d", "Less diversity makes COOD harder", between_splits("easy", "hard", "cood")),
-        Claim("4.1e", "ID and COOD accuracy are strongly correlated", correlated(ranks=False), 0.9),
-        Claim("4.1f", "ID and COOD rank models alike", correlated(ranks=True), 0.9),
+        Claim("4.1e", "ID and COOD accuracy are strongly correlated", correlated(ranks=False), 0.9, by_backbone=False),
+        Claim("4.1f", "ID and COOD rank models alike", correlated(ranks=True), 0.9, by_backbone=False),
     ],
     "4.2": [
         Claim("4.2a", "With the small reader, slots beat dense", versus(SLOTS, DENSE, readers=_SMALL)),
@@ -125,13 +134,15 @@ CLAIMS = {
 
 # %% ../../nbs/analysis/claims.ipynb #bf2d5a7e
 def judge(grid: Grid) -> pd.DataFrame:
-    """One row for each claim (by its id), world and backbone, with the verdict, its reason and its `Finding`."""
+    """One row for each claim (by its id), world and backbone, with its verdict, weakest effect and deviations."""
     rows, names = [], grid.final.groupby("world")["representation"].unique()
     for claim, world in product(chain(*CLAIMS.values()), grid.worlds):
         ran = {representation(name).backbone for name in names[world]}
         backbones = [name for name in grid.backbones if name in ran] or [""]
         for backbone in backbones if claim.by_backbone else [""]:
             found = claim.test.measure(Case(grid, world, backbone)) if backbone or not claim.by_backbone else Finding()
-            rows.append([claim.id, world, backbone, *verdict(found, claim.threshold), *found[:3]])
-    columns = ["claim", "world", "backbone", "verdict", "reason", "effect", "ran", "asked"]
+            deviations, (effect, _, terms) = deviations_of(grid, found.sources), found.weakest(claim.threshold)
+            said = verdict(found, claim.threshold, in_scope=not deviations)
+            rows.append([claim.id, world, backbone, *said, effect, found.ran, found.asked, terms, deviations])
+    columns = ["claim", "world", "backbone", "verdict", "reason", "effect", "ran", "asked", "terms", "deviations"]
     return pd.DataFrame(rows, columns=columns, dtype=object)

@@ -29,6 +29,13 @@ def _settings(part: Results) -> dict[str, Any]:
     return {row["setting"]: row["ours"] for row in part.experiment.get("deviations", []) if row["setting"] not in _AXES}
 
 
+def _bears_on(setting: str, part: Results) -> bool:
+    """The slot training of one encoder says nothing about a part that trained no slots on it."""
+    ran = map(representation, part["results"]["representation"].unique())
+    own = tuple(f"slot_training_for.{each.backbone}." for each in ran if each.variant.bottleneck)
+    return not setting.startswith("slot_training_for.") or setting.startswith(own) or setting in _settings(part)
+
+
 def _check_comparable(parts: Sequence[Results], names: Sequence[str]) -> None:
     """Runs on one world are compared with each other, so they must share a protocol."""
     described = [(part, name) for part, name in zip(parts, names, strict=True) if "deviations" in part.experiment]
@@ -36,8 +43,7 @@ def _check_comparable(parts: Sequence[Results], names: Sequence[str]) -> None:
         ours, theirs = _settings(one), _settings(other)
         shared = set(one["results"]["world"]) & set(other["results"]["world"])
         for key in sorted(ours | theirs) if shared else ():
-            unused = key.startswith("slot_training_for") and not (key in ours and key in theirs)
-            if ours.get(key) != theirs.get(key) and not unused:
+            if ours.get(key) != theirs.get(key) and _bears_on(key, one) and _bears_on(key, other):
                 raise InputError(f"{first} and {second} both ran {min(shared)} but differ in {key}; report them apart")
 
 # %% ../../nbs/analysis/merging.ipynb #22b6b270
@@ -76,6 +82,18 @@ def _check_encoders(parts: Sequence[Results], names: Sequence[str]) -> None:
                 raise InputError(
                     f"two different encoders are called {name!r}: {ours[name].get('source')} in {first}, and "
                     f"{theirs[name].get('source')} in {second}; rename one"
+                )
+
+# %% ../../nbs/analysis/merging.ipynb #bc7dffd8
+def _check_slot_recipes(parts: Sequence[Results], names: Sequence[str]) -> None:
+    recipes = [part.experiment.get("slot_recipes", {}) for part in parts]
+    for (ours, first), (theirs, second) in itertools.combinations(zip(recipes, names, strict=True), 2):
+        for name in sorted(ours.keys() & theirs.keys()):
+            settings = (ours[name].keys() | theirs[name].keys()) - {"encoder_tokens", "encoder_width"}
+            if differing := sorted(key for key in settings if ours[name].get(key) != theirs[name].get(key)):
+                raise InputError(
+                    f"{first} and {second} trained the slots of {name!r} with different {', '.join(differing)}; "
+                    "report them apart"
                 )
 
 # %% ../../nbs/analysis/merging.ipynb #61a4b307
@@ -136,13 +154,6 @@ def _worlds(part: Results) -> dict[str, dict]:
 
 def _joined(texts: Iterable[object], separator: str) -> str:
     return separator.join(dict.fromkeys(str(text) for text in texts if text))
-
-
-def _bears_on(setting: str, part: Results) -> bool:
-    """The slot training of one encoder says nothing about a part that trained no slots on it."""
-    ran = map(representation, part["results"]["representation"].unique())
-    own = tuple(f"slot_training_for.{each.backbone}." for each in ran if each.variant.bottleneck)
-    return not setting.startswith("slot_training_for.") or setting.startswith(own) or setting in _settings(part)
 
 
 def _merge_deviations(parts: Sequence[Results]) -> tuple[list[dict], list[str]]:
@@ -214,6 +225,7 @@ def merge_results(folders: Sequence[str | Path], out: str | Path, name: str = ""
     names = [str(folder) for folder in folders]
     _check_comparable(parts, names)
     _check_encoders(parts, names)
+    _check_slot_recipes(parts, names)
     owners, repeats = _owners(parts, names)
     tables = {table: _merge_table(table, parts, owners) for table in SCHEMAS}
     deviations, differing = _merge_deviations(parts)

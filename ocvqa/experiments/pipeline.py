@@ -51,9 +51,12 @@ REPORT = Stage("report", _report, lambda **_: {"reports": 1, "bytes": 1.5e7})
 
 
 def _report_job(experiment: Experiment, results: Job) -> Job:
+    from ocvqa.analysis.results import PAPER
+
     chosen = [choice.lower() for choice in experiment.only]
     only = chosen if chosen and all(choice in ITEMS for choice in chosen) else None
-    code = sorted([*REPORTS.glob("[a-z]*.*"), *Path(inspect.getfile(build_report)).parent.glob("*.py")])
+    package = Path(inspect.getfile(build_report)).parents[1]  # all of it: a report draws on analysis, protocol and more
+    code = [*sorted(REPORTS.glob("[a-z]*.*")), *sorted(package.rglob("*.py")), *sorted(PAPER.parent.glob("*.*"))]
     return REPORT.job("write the report", results=results, only=Keyed(only, [only, digest(list(map(checksum, code)))]))
 
 

@@ -62,8 +62,8 @@ def compare(
     Give one, or a dict of them by name. There each may also be a dict of settings, as in
     `{"mine": {"source": model, "size": 128, "weights": "checkpoints/*.pt"}}`. `variants` are among "dense",
     "slots", "kmeans7", "kmeans128", "ca" and "slots+ca". `settings` are laid over the experiment's, as in
-    `{"seeds": [0, 1, 2]}`. The table's `attrs` hold the paths of its "results" and its "report", and
-    the "curve" of any sweep.
+    `{"seeds": [0, 1, 2]}`. The table's `attrs` hold the paths of its "results" and its "report",
+    the "curve" of any sweep, and "notes", such as that one seed decides nothing.
     """
     named = (
         {}
@@ -83,7 +83,7 @@ def compare(
         device=device,
     )
     table = summary(results := Path(found))
-    table.attrs = {"results": str(results), "report": str(results.parents[1] / "report" / "index.html")}
+    table.attrs |= {"results": str(results), "report": str(results.parents[1] / "report" / "index.html")}
     if (curve := results.parents[1] / "report" / "overview" / "figure-sweeps.pdf").exists():
         table.attrs["curve"] = str(curve)
     return table

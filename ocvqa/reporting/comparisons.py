@@ -11,9 +11,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import product
 
-from ..analysis.grid import CELL, Grid, id_cood_correlation
+from ..analysis.grid import CELL, Grid, id_cood_correlation, id_cood_points
 from ..analysis.ranking import BUDGETS, contests, measures, mid_schedule, unfair
-from ..analysis.statistics import Delta, Estimate, Seeds, correlation, difference, mean
+from ..analysis.statistics import Delta, Estimate, Seeds, difference, mean, on_shared_draws
 from ..models.flops import PASSES
 from ..protocol.items import TableItem
 from ocvqa.protocol.names import (
@@ -26,7 +26,7 @@ from ocvqa.protocol.names import (
     Reader,
     ordered,
 )
-from ..protocol.representations import QUESTION_ONLY, compose, in_order, representation
+from ..protocol.representations import ORACLE, QUESTION_ONLY, compose, in_order, representation
 from ocvqa.protocol.variants import (
     DENSE,
     DOWNSTREAM_SA,
@@ -39,7 +39,7 @@ from ocvqa.protocol.variants import (
     Variant,
 )
 from ..questions.marks import KINDS
-from .markup import Column, Table, listing, missing, significant
+from .markup import Column, Table, listing, missing, seed_list, significant
 
 # %% ../../nbs/reporting/comparisons.ipynb #8767660a
 PERCENT = "Percent correct; ± gives the 95% interval."
@@ -59,12 +59,18 @@ def _gap(grid: Grid, cell: Cell) -> Delta:
     return difference(grid.scores(*cell, "id"), grid.scores(*cell))
 
 
+def _question_only_gap(grid: Grid, cell: Cell) -> Delta:
+    """On the draws of the data that the setting `cell` has."""
+    blind = (grid.scores(*cell[:2], QUESTION_ONLY.name, cell[3], name) for name in ("id", "cood"))
+    return difference(*(on_shared_draws([scores, grid.scores(*cell)])[0] for scores in blind))
+
+
 def accuracy_table(grid: Grid) -> Table | None:
     """ID and COOD accuracy, their gap beside that of question-only, and the controls."""
     rows = []
     for cell, labels in cells(grid):
         seen, unseen, *shuffled = (grid.scores(*cell, name) for name in ("id", "cood", "id-shuffled", "cood-shuffled"))
-        gaps = _gap(grid, cell), _gap(grid, (*cell[:2], QUESTION_ONLY.name, cell[3]))
+        gaps = _gap(grid, cell), _question_only_gap(grid, cell)
         rows.append(
             [
                 *labels,
@@ -92,10 +98,10 @@ def parts_table(grid: Grid, test_set: str) -> Table | None:
     rows = []
     for cell, labels in cells(grid):
         if any(parts := [grid.part(*cell, test_set, group) for group in groups.values()]):
-            rows.append(
-                [*labels, *(mean(scores) if scores else None for scores in [grid.scores(*cell, test_set), *parts])]
-            )
-    return listing([*HEADINGS, ("All questions", "total"), *groups], rows, 4, PERCENT, compact=True, gap="none")
+            total = grid.scores(*cell, test_set)
+            rows.append([*labels, *(mean(scores) if scores else None for scores in [total, *parts]), len(total)])
+    columns: list[Column] = [*HEADINGS, ("All questions", "total"), *groups, "Seeds"]
+    return listing(columns, rows, 4, PERCENT, compact=True, gap="none")
 
 # %% ../../nbs/reporting/comparisons.ipynb #6220d93d
 _CLAIMED = [*((SLOTS, other) for other in (DENSE, SHRUNK, FEW_MEANS, MANY_MEANS, EXPANDED)), (DENSE, EXPANDED)]
@@ -121,7 +127,8 @@ def all_pairs(grid: Grid) -> dict[str, Table]:
     for contest in contests(grid):
         if len(models := contest.models()) > 1:
             rows = [[a.label, *("" if a == b else contest.final(a, b) for b in models)] for a in models]
-            tables[contest.title] = Table(["Row − column", *(each.label for each in models)], rows, compact=True)
+            columns = ["Row − column", *(each.label for each in models)]
+            tables[contest.title] = Table(columns, rows, compact=True, count_seeds=True)
     return tables
 
 # %% ../../nbs/reporting/comparisons.ipynb #d4ac6d77
@@ -141,20 +148,24 @@ def seed_table(grid: Grid) -> Table | None:
     ]
     return listing([*HEADINGS, "Mean", *(f"Seed {seed}" for seed in seeds)], rows, 4)
 
-# %% ../../nbs/reporting/comparisons.ipynb #57a77ae7
+# %% ../../nbs/reporting/comparisons.ipynb #908af8c4
 def correlations(grid: Grid) -> Table | None:
     """Pearson's and Spearman's correlation within each split, and with a world's splits pooled."""
-    every, rows = grid.points, []
+    rows = []
     for world in grid.worlds:
-        own = every[every["world"] == world]
-        groups = [(split, own[own["split"] == split]) for split in grid.splits(world)]
-        for split, group in groups + [("pooled", own)] * (len(groups) > 1):
-            found = [id_cood_correlation(group, ranks) for ranks in (False, True)]
-            found.append(correlation(group["id"], group["cood"])._replace(converged=bool(group["converged"].all())))
-            count = int((group["representation"] != "oracle").sum())
-            rows += [] if missing(found[0]) else [[grid.title(world), split, count, *found]]
-    note = "Fisher's 95% intervals, which take the points as independent."
-    return listing(["World", "Split", "Points", "Pearson", "Spearman", "Pearson with the oracle"], rows, 2, note)
+        groups = {split: id_cood_points(grid, world, split) for split in grid.splits(world)}
+        if len(groups) > 1:
+            groups["pooled"] = [point for points in groups.values() for point in points]
+        for split, points in groups.items():
+            found = [id_cood_correlation(points, ranks) for ranks in (False, True)]
+            if not missing(found[0]):
+                count = sum(point.model != ORACLE for point in points)
+                seeds = " or ".join(sorted({seed_list(point.cood) for point in points}))
+                rows.append([grid.title(world), split, count, *found, id_cood_correlation(points, oracle=True), seeds])
+    note = "Fisher's 95% intervals, which take the points as independent. A row needs four points."
+    return listing(
+        ["World", "Split", "Points", "Pearson", "Spearman", "Pearson with the oracle", "Runs"], rows, 2, note
+    )
 
 # %% ../../nbs/reporting/comparisons.ipynb #9d6f1dee
 def breakdowns(grid: Grid, by: str) -> dict[str, Table]:
@@ -167,12 +178,15 @@ def breakdowns(grid: Grid, by: str) -> dict[str, Table]:
             means = group.groupby(["value", "representation"])["accuracy"].mean().unstack()
             means = means.loc[means.mean(axis=1).sort_values(kind="stable").index, [each.name for each in shown]]
             ended = [mean(grid.scores(world, split, each.name, reader, test_set)).converged for each in shown]
-            body = [
-                [value, asked[value], *(Estimate(each, converged=mark) for each, mark in zip(row, ended, strict=True))]
-                for value, *row in means.itertuples()
-            ]
+            seeds = group.groupby(["value", "representation"])["seed"].nunique().to_dict()
+            body = []
+            for value, *row in means.itertuples():
+                found = zip(row, shown, ended, strict=True)
+                estimates = [Estimate(x, seeds=seeds.get((value, m.name), 0), converged=mark) for x, m, mark in found]
+                body.append([value, asked[value], *estimates])
             title = f"{grid.title(world)}, {split}, {Reader(reader).label}, {TEST_SETS[test_set].label}"
-            tables[title] = Table([by.capitalize(), "Questions", *(each.label for each in shown)], body, gap="none")
+            columns = [by.capitalize(), "Questions", *(each.label for each in shown)]
+            tables[title] = Table(columns, body, gap="none", count_seeds=True)
     return tables
 
 # %% ../../nbs/reporting/comparisons.ipynb #2fed5dd1
@@ -192,7 +206,7 @@ def full_cost(grid: Grid) -> Table | None:
     reader, total = ([(part, "paper's count"), (part, "with attention")] for part in ("Reader", "Total"))
     columns: list[Column] = [*HEADINGS, *reader, "Encoder", "Slot pretraining", *total, "CPU seconds", "COOD"]
     note = "Reader counts forward passes, as the paper does. Slot pretraining and the totals count three for a step."
-    return listing(columns, rows, 4, note=note)
+    return listing(columns, rows, 4, note=note, count_seeds=True)
 
 
 def mask_scores(grid: Grid) -> Table | None:
@@ -214,7 +228,7 @@ def beside_paper(grid: Grid, paper: Grid) -> Table | None:
     ]
     rows = [[*row[:6], *("not published" if missing(cell) else cell for cell in row[6:])] for row in rows]
     columns = [(source, test_set) for source in ("Ours", "The paper's") for test_set in ("ID", "COOD")]
-    return listing([*HEADINGS, *columns], rows, 4)
+    return listing([*HEADINGS, *columns], rows, 4, count_seeds=True)
 
 # %% ../../nbs/reporting/comparisons.ipynb #56a9582a
 _SWAPS = partial(paired_differences, versus=[(PRETRAINED_CA, SLOTS), (DOWNSTREAM_SA, SHRUNK)])

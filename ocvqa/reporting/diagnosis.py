@@ -13,7 +13,7 @@ from ..analysis.diagnosis import commonest
 from ..analysis.grid import CELL, Grid
 from ..analysis.statistics import Delta, mean
 from ..protocol.items import TableItem
-from ..protocol.names import CROWDED
+from ..protocol.names import CROWDED, Reader
 from ..protocol.representations import QUESTION_ONLY, representation
 from .comparisons import HEADINGS, PERCENT, cells
 from .markup import Table, listing
@@ -38,7 +38,8 @@ def by_objects(grid: Grid) -> Table | None:
     note = " No training question has a count above training's most objects as its answer." * (
         CROWDED in set(rows["test_set"])
     )
-    return listing([*HEADINGS, *columns], body, 4, PERCENT + note, compact=True, gap="none") if found else None
+    look = {"compact": True, "gap": "none", "count_seeds": True}
+    return listing([*HEADINGS, *columns], body, 4, PERCENT + note, **look) if found else None
 
 # %% ../../nbs/reporting/diagnosis.ipynb #b24f3cab
 def _of_cells(grid: Grid, table: str) -> list[tuple[list[str], pd.DataFrame]]:
@@ -50,12 +51,12 @@ def _of_cells(grid: Grid, table: str) -> list[tuple[list[str], pd.DataFrame]]:
 def mistake_table(grid: Grid) -> Table | None:
     """The two commonest mistakes in each attribute, over all seeds."""
     rows = [
-        [*labels, each.attribute, each.truth, each.said, each.n, each.share]
+        [*labels, each.attribute, each.truth, each.said, each.n, each.share, counts["seed"].nunique()]
         for labels, counts in _of_cells(grid, "mistakes")
         for each in commonest(counts).groupby("attribute").head(2).itertuples()
     ]
     note = "The share is of the COOD queries whose true answer is that value."
-    return listing([*HEADINGS, "Attribute", "True value", "Taken for", "Times", "Share (%)"], rows, 7, note)
+    return listing([*HEADINGS, "Attribute", "True value", "Taken for", "Times", "Share (%)", "Seeds"], rows, 7, note)
 
 
 def lean_table(grid: Grid) -> Table | None:
@@ -91,6 +92,7 @@ def worst_scenes(grid: Grid) -> Html | None:
     for scene in grid.experiment.get("failures", []):
         if picture := open_picture(grid, scene["image"]):
             title = f"{representation(scene['representation']).label}: {grid.title(scene['world'])}, {scene['split']}"
+            title += f", {Reader(scene['reader']).label}" + (f", seed {scene['seed']}" if "seed" in scene else "")
             slots = open_picture(grid, scene.get("slots"))
             sections.setdefault(title, []).append((picture, slots and tinted(picture, slots), scene))
     shown = [

@@ -19,11 +19,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 
-from ..analysis.grid import CELL, Grid, id_cood_correlation
-from ..analysis.statistics import aligned, mean
+from ..analysis.grid import CELL, Grid, id_cood_correlation, id_cood_points
+from ..analysis.statistics import Seeds, mean, on_shared_draws
 from ..protocol.backbones import BACKBONES
 from ..protocol.names import READERS, SPLITS, TEST_SETS, WORLDS, Reader, ordered
 from ..protocol.representations import BASELINES, ORACLE, QUESTION_ONLY, family, in_order, representation
+from .markup import as_text, missing, seed_list
 from .style import WIDTH, add_legend, drawn, palette, shortened
 
 # %% ../../nbs/reporting/figures.ipynb #74eea02d
@@ -39,7 +40,7 @@ def _sheet(
     panels = [panel for panel in panels if len(panel[1])]
     columns = min(columns, len(panels))
     lines = math.ceil(len(panels) / columns)
-    figure = Figure((WIDTH, lines * height + (1.1 if columns > 1 else 1.5)), layout="constrained")
+    figure = Figure((WIDTH, lines * (height + 0.12) + (1.1 if columns > 1 else 1.5)), layout="constrained")
     for position, (title, rows, y) in enumerate(panels):
         leader = figure.axes[position - position % columns] if sharey and position % columns else None
         axes = figure.add_subplot(lines, columns, position + 1, sharey=leader, xlabel=x, ylabel=y)
@@ -86,24 +87,40 @@ def _unit(flops: float) -> tuple[float, str]:
     power = int(np.clip(np.log10(max(flops, 1)) // 3, 2, 6))
     return 1000.0**power, f"{'  MGTPE'[power]}FLOPs"
 
-# %% ../../nbs/reporting/figures.ipynb #05560976
+# %% ../../nbs/reporting/figures.ipynb #52cb8716
+def _name_seeds(axes: Axes, seeds: Iterable[Collection[int]]) -> Callable[[Collection[int]], dict[str, Any]]:
+    """Put the `seeds` of a panel's marks under its title. Returns the look of a marker, given its own seeds."""
+    most, *fewer = sorted({tuple(sorted(each)) for each in seeds if each}, key=lambda each: (-len(each), each))
+    text = seed_list(most) if len(most) <= 5 else f"{len(most)} seeds"
+    if fewer:
+        text += f"; hollow: {seed_list(fewer[0]) if len(fewer) == 1 else 'other seeds'}"
+    axes.set_title(f"{axes.get_title()}\n{text}", y=1)
+    return lambda own: {} if set(own) == set(most) else {"markerfacecolor": "white"}
+
+# %% ../../nbs/reporting/figures.ipynb #e06c9c5a
 @drawn
 def id_against_cood(grid: Grid, world: str | None = None) -> Figure | None:
     """Figures 2 and 10–12: a panel for each split, with its correlations. Larger points are larger readers."""
-    if (points := _shown(grid, grid.points, world)).empty:
+    found = {place: id_cood_points(grid, *place) for place in grid.places if world in (None, place[0])}
+    cells = [[*place, point.model.name, point.reader] for place in found for point in found[place]]
+    if (points := pd.DataFrame(cells, columns=CELL)).empty:
         return None
-    markers = {each.name: each.marker for each in grid.representations}
+    colours = palette(grid.representations)
     sizes = {reader: 3.5 + 2.5 * rank for rank, reader in enumerate(ordered(points["reader"], READERS))}
 
     def draw(axes: Axes, rows: pd.DataFrame) -> None:
-        rows = rows.sort_values("reader", ascending=False)
-        size = rows["reader"].map(sizes) * np.where(rows["representation"] == ORACLE.name, 1.4, 1)
-        look = {"style": "representation", "markers": markers, "s": size.to_numpy() ** 2, "linewidth": 0.3}
-        sns.scatterplot(rows, x="id", y="cood", **look, **_hue(grid, axes))
-        pearson, spearman = (id_cood_correlation(rows, ranks).value for ranks in (False, True))
-        if not math.isnan(pearson):
-            text = f"Pearson {pearson:.2f}\nSpearman {spearman:.2f}\n(without oracle)"
-            axes.text(0.04, 0.97, text, transform=axes.transAxes, va="top", fontsize=7)
+        own = found[rows["world"].iloc[0], rows["split"].iloc[0]]
+        fill = _name_seeds(axes, [point.cood for point in own])
+        for model, reader, seen, unseen in sorted(own, key=lambda point: -sizes[point.reader]):
+            look = {"color": colours[model.name], "marker": model.marker, "ls": "", "markeredgewidth": 0.4}
+            size = sizes[reader] * (1.4 if model == ORACLE else 1)
+            look |= fill(unseen) or {"markeredgecolor": "white"}
+            axes.plot(mean(seen).value, mean(unseen).value, markersize=size, **look)
+        pearson, spearman = (id_cood_correlation(own, ranks) for ranks in (False, True))
+        if not missing(pearson):
+            count = sum(point.model != ORACLE for point in own)
+            text = f"Pearson {as_text(pearson).split()[0]}\nSpearman {as_text(spearman).split()[0]}"
+            axes.text(0.04, 0.97, f"{text}\n{count} points, no oracle", transform=axes.transAxes, va="top", fontsize=7)
 
     figure = _sheet(_by_place(grid, points, "COOD accuracy (%)"), draw, "ID accuracy (%)", height=1.85)
     keys = {Reader(name).label: {"marker": "o", "ls": "", "markersize": size} for name, size in sizes.items()}
@@ -119,13 +136,15 @@ def _curves(grid: Grid, panels: Sequence[Panel], x: str, y: str, label: str) -> 
         means = rows.groupby(["representation", "reader", "step"], as_index=False)[[x, y]].mean()
         level = (means["representation"] == QUESTION_ONLY.name) & (x == "flops")
         last = ~means.duplicated(["representation", "reader"], keep="last")
+        seeds = rows.groupby(["representation", "reader"])["seed"].agg(frozenset)
+        fill = _name_seeds(axes, seeds)
         if not level.all():
             sns.lineplot(means[~level], x=x, y=y, style="reader", dashes=dashes, estimator=None, **_hue(grid, axes))
         for name, reader, end, value, flat in means.assign(level=level)[last].drop(columns="step").to_numpy():
             if flat:
                 axes.axhline(value, color=colours[name], dashes=dashes[reader], lw=0.9)
-            else:
-                axes.plot(end, value, color=colours[name], marker=representation(name).marker, ms=4)
+            look = {"color": colours[name], "marker": representation(name).marker, **fill(seeds[name, reader])}
+            axes.plot(end, value, ms=4, **look)
         if x == "flops":
             low, high = rows[x].min(), rows[x].max()
             axes.set(xlim=(low / 1.25, high * 1.25), xscale="log")
@@ -167,24 +186,28 @@ def learning_curves(grid: Grid, test_set: str = "val", loss: bool = False) -> Fi
     return _curves(grid, _by_place(grid, rows.assign(steps=rows["step"] / scale), label), "steps", y, unit)
 
 # %% ../../nbs/reporting/figures.ipynb #9c7756a8
-def _size_means(grid: Grid, world: str, split: str, name: str, reader: str) -> pd.DataFrame:
-    """An `Estimate` for each size that was tried on `world`."""
-    ran = {n: scores for n in grid.sizes(world) if (scores := grid.scores(world, split, name, reader, images=n))}
-    shared = dict(zip(ran, (scores for _, scores in aligned([(1, scores) for scores in ran.values()])), strict=True))
-    return pd.DataFrame(mean(shared.get(n, {})) for n in grid.sizes(world))
+def _size_scores(grid: Grid, rows: pd.DataFrame) -> dict[tuple[str, str, int], Seeds]:
+    """The scores of one panel, by representation, split and number of training images."""
+    world, reader = rows.iloc[0][["world", "reader"]]
+    keys = list(rows[["representation", "split", "train_images"]].drop_duplicates().itertuples(index=False, name=None))
+    scores = [grid.scores(world, split, name, reader, images=size) for name, split, size in keys]
+    return dict(zip(keys, on_shared_draws(scores), strict=True))
 
 
 def _size_lines(grid: Grid, dashes: dict[str, tuple], axes: Axes, rows: pd.DataFrame) -> None:
-    world, reader = rows.iloc[0][["world", "reader"]]
-    colours, sizes, lines = palette(grid.representations), grid.sizes(world), []
+    colours, sizes, lines = palette(grid.representations), grid.sizes(rows["world"].iloc[0]), []
+    scores = _size_scores(grid, rows)
+    fill = _name_seeds(axes, scores.values())
     for name, split in rows[["representation", "split"]].drop_duplicates().to_numpy():
+        own = [scores.get((name, split, size), {}) for size in sizes]
         if name != QUESTION_ONLY.name:
-            line = _size_means(grid, world, split, name, reader)
+            line = pd.DataFrame(map(mean, own))
             axes.fill_between(sizes, line["low"], line["high"], color=colours[name], alpha=0.12, lw=0)
-            axes.plot(sizes, line["value"], color=colours[name], marker=representation(name).marker, ls="")
+            for size, value, seeds in zip(sizes, line["value"], own, strict=True):
+                axes.plot(size, value, color=colours[name], marker=representation(name).marker, zorder=3, **fill(seeds))
             lines.append(line.assign(representation=name, split=split, images=sizes))
-        elif baseline := grid.scores(world, split, name, reader):
-            axes.axhline(mean(baseline).value, color=colours[name], dashes=dashes[split], lw=0.9)
+        elif own[-1]:
+            axes.axhline(mean(own[-1]).value, color=colours[name], dashes=dashes[split], lw=0.9)
     means = pd.concat(lines, ignore_index=True)
     sns.lineplot(means, x="images", y="value", style="split", dashes=dashes, estimator=None, **_hue(grid, axes))
     axes.set_xscale("log", base=2)

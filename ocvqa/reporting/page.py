@@ -22,7 +22,7 @@ from ..protocol.items import Item
 from ..protocol.names import Reader
 from ..protocol.schemas import RUN
 from .catalogue import ITEMS, select
-from .markup import Table, listing, significant
+from .markup import Table, listing, setting_text, significant
 from .templating import PARTS, Html
 
 # %% ../../nbs/reporting/page.ipynb #4f90c1c1
@@ -135,12 +135,6 @@ def what_was_run(grid: Grid) -> Html:
     return PARTS.facts(facts)
 
 
-def _setting(value: object) -> str:
-    if isinstance(value, list | tuple):
-        return ", ".join(map(_setting, value))
-    return "not set" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-
-
 def deviations(grid: Grid) -> Table | Html:
     """The settings that differ from the paper's protocol."""
     if grid.results.published:
@@ -148,6 +142,6 @@ def deviations(grid: Grid) -> Table | Html:
     if "deviations" not in grid.experiment:
         return PARTS.paragraph("Unknown: these results came without a description of their experiment.")
     found = grid.experiment["deviations"]
-    rows = [[row["setting"], _setting(row.get("paper")), _setting(row.get("ours"))] for row in found]
+    rows = [[row["setting"], setting_text(row.get("paper")), setting_text(row.get("ours"))] for row in found]
     table = listing(["Setting", "The paper preset", "This experiment"], rows, 3)
     return table or PARTS.paragraph("No setting differs from the paper's.")

@@ -17,6 +17,7 @@ from ..analysis.grid import Grid
 from ..analysis.ranking import contests
 from ..analysis.statistics import Estimate, mean
 from ..protocol.names import Point
+from .markup import seed_list
 from .style import WIDTH, Plot, add_legend, drawn, shortened
 
 # %% ../../nbs/reporting/sweeps.ipynb #7cdd90e6
@@ -72,5 +73,6 @@ def vqa_sweeps(grid: Grid) -> Plot | None:
         point = grid.experiment.get("encoders", {}).get(model.backbone, {}).get("point")
         if point and (unseen := grid.scores(*contest.cell(model))):
             point = Point(**point | {"sweep": point["sweep"] + model.variant.label})
-            marks.append(Mark(contest.title, point, mean(grid.scores(*contest.cell(model), "id")).value, mean(unseen)))
+            seen = mean(grid.scores(*contest.cell(model), "id")).value
+            marks.append(Mark(f"{contest.title}, {seed_list(unseen)}", point, seen, mean(unseen)))
     return sweep_curves(marks, "Accuracy (%)", ("ID", "COOD"))

@@ -13,13 +13,13 @@ from functools import partial
 from itertools import product, zip_longest
 
 from ..analysis.grid import Grid
-from ..analysis.statistics import Estimate, difference, mean
+from ..analysis.statistics import Estimate, Seeds, difference, mean, on_shared_draws
 from ..protocol.backbones import BACKBONES
 from ..protocol.items import Item, TableItem, cheapest
 from ..protocol.names import LARGER_READERS, MAIN_READERS, READERS, TEST_SETS, WORLDS, Reader, ordered
 from ..protocol.representations import BASELINES, Representation, compose, family, in_order, representation
 from ..protocol.variants import DENSE, SLOTS
-from .markup import Column, Table, listing, missing
+from .markup import Column, Table, listing, missing, seed_list
 
 # %% ../../nbs/reporting/tables.ipynb #e882498c
 Row = tuple[Sequence[str], Callable[[str, str], Estimate]]  # its labels, and its cell for a world and split
@@ -31,12 +31,11 @@ def _by_place(
     """`rows` on every world that was run, or on those in `only`."""
     places = [(world, split) for world, split in grid.places if world in only or not only]
     filled = [(labels, [cell(*place) for place in places]) for labels, cell in rows]
-    if seeds := [cell.seeds for _, cells in filled for cell in cells if not missing(cell.low)]:
-        fewest, most = min(seeds), max(seeds)
-        count = "one seed" if most == 1 else f"{most} seeds" if fewest == most else f"{fewest} to {most} seeds"
-        note += f" ± gives the 95% interval; {count}."
+    if not all(missing(cell.low) for _, cells in filled for cell in cells):
+        note += " ± gives the 95% interval."
     columns: list[Column] = [*headings, *((grid.title(world), split) for world, split in places)]
-    return listing(columns, [[*labels, *cells] for labels, cells in filled], len(headings), note, compact=True)
+    body = [[*labels, *cells] for labels, cells in filled]
+    return listing(columns, body, len(headings), note, compact=True, count_seeds=True)
 
 
 def _accuracy(grid: Grid, name: str, reader: str, test_set: str, world: str, split: str, slots: int = 0) -> Estimate:
@@ -52,27 +51,54 @@ def _with_own(grid: Grid, expected: Iterable[str]) -> list[str]:
     """The paper's representations for a table, with all of the user's own."""
     return [*expected, *(each.name for each in grid.representations if each.backbone in grid.own_backbones)]
 
-# %% ../../nbs/reporting/tables.ipynb #47218dfd
+# %% ../../nbs/reporting/tables.ipynb #b5ac1e12
 def accuracies(grid: Grid, reader: str, test_set: str) -> Table | None:
     """Tables 10–13: every representation with one reader on one test set."""
     rows = _accuracy_rows(grid, [reader], _with_own(grid, [*BASELINES, *family(*BACKBONES)]), test_set)
     return _by_place(grid, ["Reader", "Model"], rows, "Accuracy in percent at the last checkpoint.")
 
+# %% ../../nbs/reporting/tables.ipynb #e63e664e
+_ByPlace = dict[tuple[str, str], Seeds]
+
+
+def _under_dense(grid: Grid, reader: str, models: Sequence[Representation]) -> list[tuple[_ByPlace, list]]:
+    """Dense scores, each with the variants among `models`, all of one backbone, that are compared with just those."""
+    dense = {place: grid.scores(*place, models[0].backbone, reader) for place in grid.places}
+    groups: list[tuple[_ByPlace, list]] = [(dense, [])]
+    for model in (each for each in models if each.variant != DENSE):
+        own = {place: grid.scores(*place, model.name, reader) for place in grid.places}
+        base = {place: on_shared_draws([dense[place], own[place]])[0] for place in own if own[place] and dense[place]}
+        for scores, members in groups:
+            if all(scores.get(place, seeds).keys() == seeds.keys() for place, seeds in base.items()):
+                scores.update(base)
+                members.append(model)
+                break
+        else:
+            groups.append((base, [model]))
+    return groups
+
 
 def deltas(grid: Grid, backbones: Iterable[str]) -> Table | None:
     """Tables 1 and 14: each dense encoder's COOD accuracy, and how its variants differ from it."""
 
-    def cell(each: Representation, reader: str, world: str, split: str) -> Estimate:
-        scores, dense = (grid.scores(world, split, name, reader) for name in (each.name, each.backbone))
-        return mean(scores) if each.variant == DENSE else difference(scores, dense)
+    def cell(each: Representation, reader: str, base: _ByPlace, world: str, split: str) -> Estimate:
+        dense = base.get((world, split), {})
+        return mean(dense) if each.variant == DENSE else difference(grid.scores(world, split, each.name, reader), dense)
 
     costs = grid.default(grid.results["costs"]).dropna(subset="tokens").groupby("representation")["tokens"]
     tokens = {name: " / ".join(f"{n:.0f}" for n in sorted(set(found))) for name, found in costs}
-    rows = [
-        ([Reader(reader).label, each.label, tokens.get(each.name, "")], partial(cell, each, reader))
-        for reader, each in product(grid.main_readers, in_order(_with_own(grid, family(*backbones))))
-    ]
-    note = "COOD accuracy in percent. Signed rows are differences from the dense encoder, and need both runs."
+    shown, rows = in_order(_with_own(grid, family(*backbones))), list[Row]()
+    for reader, backbone in product(grid.main_readers, dict.fromkeys(each.backbone for each in shown)):
+        groups = _under_dense(grid, reader, [each for each in shown if each.backbone == backbone])
+        for number, (base, variants) in enumerate(groups):
+            seeds = seed_list(seed for scores in base.values() for seed in scores)
+            for each in (compose(backbone), *variants):
+                label = f"{each.label}, {seeds}" if number and each.variant == DENSE else each.label
+                labels = [Reader(reader).label, label, tokens.get(each.name, "")]
+                rows.append((labels, partial(cell, each, reader, base)))
+    note = (
+        "COOD accuracy in percent. Signed rows are differences from the dense row above, on the seeds that both have."
+    )
     return _by_place(grid, ["Reader", "Model", "Tokens"], rows, note)
 
 # %% ../../nbs/reporting/tables.ipynb #d855b6d3

@@ -1,0 +1,173 @@
+"""Each row of the shipped results' claims page, recomputed from the runs that it names.
+
+The page is read as HTML and the results as plain files. The statistics are scipy's and the textbook's: nothing here
+computes with `ocvqa.analysis`. The shipped seeds each redraw the data, so several seeds make a paired t-test.
+"""
+
+import math
+import re
+from collections import defaultdict
+from fractions import Fraction
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from bs4 import BeautifulSoup
+from scipy import stats
+
+from ocvqa.analysis.claims import CLAIMS, judge
+from ocvqa.analysis.grid import Grid
+from ocvqa.analysis.results import load_results
+from ocvqa.core.files import DATA
+from ocvqa.protocol.names import WORLDS, Reader
+from ocvqa.protocol.representations import representation
+from ocvqa.reporting.figures import id_against_cood
+from ocvqa.reporting.verdicts import evidence
+
+pytestmark = pytest.mark.xdist_group("claims page")
+SHIPPED = sorted(path.parent.name for path in DATA.glob("results/*/results.csv"))
+NAMED = ["world", "split", "representation", "reader", "train_images", "test_set", "seed"]
+
+
+def records(table):
+    headings, *rows = ([cell.get_text() for cell in row.find_all(["th", "td"])] for row in table.find_all("tr"))
+    return [dict(zip(headings, row, strict=True)) for row in rows]
+
+
+@cache
+def grid_of(name):
+    return Grid(load_results(DATA / "results" / name))
+
+
+@cache
+def page(name):
+    """Each row of the evidence, with its claim and the runs that are listed for it."""
+    judged = judge(grid_of(name))
+    soup = BeautifulSoup("".join(evidence(grid_of(name), judged, section) or "" for section in CLAIMS), "html.parser")
+    found = []
+    for heading in soup.find_all("h3"):
+        for row in records(heading.find_next("table")):
+            runs = heading.find_next("summary", string=f"The runs: {row['World']}, {row['Backbone']}")
+            found.append(
+                row | {"claim": heading["id"].removeprefix("claim-"), "runs": records(runs.find_next("table"))}
+            )
+    return found
+
+
+@cache
+def stored(name, file):
+    """The rows of a stored table, by the words that the page has for their run."""
+    path = DATA / "results" / name / file
+    rows = pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
+    rows = rows[rows["slots"].fillna(0).isin([0, grid_of(name).experiment["default_slots"]])]
+    return {
+        (WORLDS[world].title, split, representation(model).label, Reader(reader).label, size, test_set, seed): group
+        for (world, split, model, reader, size, test_set, seed), group in rows.groupby(NAMED, observed=True)
+    }
+
+
+def seeds_of(run):
+    return [int(seed) for seed in run["Seeds"].split(", ")]
+
+
+def key(world, run, seed):
+    return world, run["Split"], run["Model"], run["Reader"], int(run["Training images"]), run["Test set"].lower(), seed
+
+
+def score(name, world, run, seed):
+    """A run's accuracy at the checkpoint named, and half of its stored interval."""
+    curve = stored(name, "results.csv")[key(world, run, seed)].sort_values("step")
+    columns = curve["accuracy"], np.maximum(curve["ci_high"] - curve["accuracy"], curve["accuracy"] - curve["ci_low"])
+    if run["Checkpoint"] == "last":
+        return [column.iloc[-1] for column in columns]
+    flops = 1e12 * float(run["Checkpoint"].removesuffix(" TFLOPs"))
+    return [np.interp(np.log(flops), np.log(curve["flops"]), column) for column in columns]
+
+
+def margin_over_images(name, world, runs, weights, seed):
+    """The jackknife, leaving an image out of all runs that were tested on it. Earlier checkpoints stand alone."""
+    left_out, variance, freedom = defaultdict(float), 0.0, math.inf
+    for run, weight in zip(runs, weights, strict=True):
+        if run["Checkpoint"] != "last":
+            variance += (weight * score(name, world, run, seed)[1] / stats.norm.ppf(0.975)) ** 2
+            continue
+        images = stored(name, "images.parquet")[key(world, run, seed)].sort_values("image")
+        correct, asked = images["correct"].to_numpy(float), images["n"].to_numpy(float)
+        test_set = "one COOD set for all splits" if run["Test set"] == "COOD" else run["Split"]
+        left_out[test_set] += weight * 100 * (correct.sum() - correct) / (asked.sum() - asked)
+        freedom = len(images) - 1
+    variance += sum((len(each) - 1) * each.var() for each in left_out.values())
+    return stats.t.ppf(0.975, freedom) * math.sqrt(variance)
+
+
+def correlation(claim, means):
+    ranks, points = claim == "4.1f", len(means) // 2
+    r = (stats.spearmanr if ranks else stats.pearsonr)(means[::2], means[1::2])
+    if not ranks:
+        return r.statistic, *r.confidence_interval()
+    centre = np.arctanh(min(r.statistic, 1 - 12 / (points**3 - points)))  # a perfect order counts as one swap
+    low, high = np.tanh(stats.norm.interval(0.95, centre, math.sqrt(1.06 / (points - 3))))
+    return r.statistic, low, max(high, r.statistic)
+
+
+def recomputed(name, row):
+    """The effect and its interval, the number of seeds, and the value for each seed."""
+    world, runs = row["World"], row["runs"]
+    [seeds] = {tuple(seeds_of(run)) for run in runs}
+    accuracies = np.array([[score(name, world, run, seed)[0] for seed in seeds] for run in runs])
+    assert [numbers(run["Accuracy"])[0] for run in runs] == pytest.approx(accuracies.mean(axis=1), abs=0.051)
+    if runs[0]["Weight"] == "a point":
+        return correlation(row["claim"], accuracies.mean(axis=1)), len(seeds), None
+    weights = np.array([float(Fraction(run["Weight"].replace("−", "-"))) for run in runs])
+    by_seed = weights @ accuracies
+    if len(seeds) > 1:
+        return (by_seed.mean(), *stats.ttest_1samp(by_seed, 0).confidence_interval()), len(seeds), by_seed
+    margin = margin_over_images(name, world, runs, weights, seeds[0])
+    return (by_seed[0], by_seed[0] - margin, by_seed[0] + margin), 1, by_seed
+
+
+def numbers(text):
+    return [float(each) for each in re.findall(r"-?\d+(?:\.\d+)?", text.replace("−", "-"))]
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_each_effect_interval_and_seed_count_follows_from_the_runs_that_its_row_names(name):
+    assert page(name)
+    for row in page(name):
+        effect, seeds, by_seed = recomputed(name, row)
+        place, rounding = (row["claim"], row["World"], row["Backbone"]), 0.00051 if by_seed is None else 0.051
+        assert numbers(row["Effect"]) == pytest.approx(effect, abs=rounding), place
+        assert int(row["Seeds"]) == seeds, place
+        if "corrected" in row["Because"] and by_seed is not None:
+            count, level, bound = numbers(row["Because"])
+            assert count == numbers(row["Comparisons"])[0] and level == pytest.approx(100 - 5 / count, abs=0.051)
+            wide = stats.ttest_1samp(by_seed, 0).confidence_interval(1 - 0.05 / count)
+            assert bound == pytest.approx(wide.high, abs=0.006), place
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_each_verdict_follows_from_its_row(name):
+    thresholds = {claim.id: claim.threshold for section in CLAIMS.values() for claim in section}
+    for row in page(name):
+        (_, low, high), verdict, threshold = (
+            numbers(row["Effect"]),
+            row["Verdict"].rstrip("*†"),
+            thresholds[row["claim"]],
+        )
+        allowed = {"undecided": True, "agrees": low >= threshold, "differs at this scale": high <= threshold}
+        assert allowed[verdict] and (verdict == "undecided" or int(row["Seeds"]) > 1), row
+        assert "training data" in row["Deviates in"], "no shipped run has the paper's 40,000 images"
+
+
+def test_figure_2_shows_the_correlations_of_the_claims_that_link_to_it():
+    drawn = {}
+    for axes in id_against_cood(grid_of("laptop")).figure.axes:
+        for text in axes.texts:
+            pearson, spearman, points = numbers(text.get_text())
+            drawn[axes.get_title().split("\n")[0]] = {"4.1e": pearson, "4.1f": spearman, "points": points}
+    rows = [row for row in page("laptop") if row["claim"] in ("4.1e", "4.1f")]
+    assert rows and min(panel["points"] for panel in drawn.values()) > 3
+    for row in rows:
+        panel = drawn[f"{row['World']}, {row['runs'][0]['Split']}"]
+        assert (panel[row["claim"]], panel["points"]) == (numbers(row["Effect"])[0], len(row["runs"]) / 2)
