@@ -49,7 +49,7 @@ def verdict(found: Finding, threshold: float, in_scope: bool) -> tuple[str, str]
         return "undecided", "no interval" if math.isnan(estimate.low) else f"the interval includes {threshold:g}"
     if estimate.exceeds(threshold):
         return ("undecided", found.lacks) if found.lacks else ("supported" if in_scope else "agrees", "")
-    count, reason = len(found.effects), ""
+    count, reason = len(found.repeated), ""
     if count > 1:
         interval = f"{100 * corrected_level(count):.1f}% interval ends at {corrected.high:.2f}".replace("-", "−")
         reason = f"corrected for {count} comparisons, the {interval}"

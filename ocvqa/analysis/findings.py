@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from .grid import Grid, Point, Source, id_cood_correlation, id_cood_points
 from .ranking import mid_schedule
-from .statistics import Delta, Estimate, Seeds, Term, aligned, contrast
+from .statistics import Correlation, Delta, Estimate, Seeds, Term, aligned, contrast
 from ..protocol.names import MAIN_READERS, SPLITS, TEST_SETS, Reader
 from ..protocol.representations import ORACLE, Representation, compose
 from ..protocol.variants import DENSE, EXPANDED, FEW_MEANS, MANY_MEANS, SHRUNK, SLOTS, Variant
@@ -33,7 +33,7 @@ class Effect(NamedTuple):
 
 class Finding(NamedTuple):
     effects: Sequence[Effect] = ()
-    ran: int = 0  # comparisons
+    ran: int = 0  # the comparisons that count: those with several seeds, if there are any
     asked: int = 0
     lacks: str = ""  # why it can go against a claim but not for it
     flaw: str = ""  # why it can do neither
@@ -42,9 +42,14 @@ class Finding(NamedTuple):
     def sources(self) -> set[Source]:
         return {score.source for each in self.effects for _, scores in each.terms for score in scores.values()}
 
+    @property
+    def repeated(self) -> list[Effect]:
+        """The effects that have several seeds. No other can decide anything."""
+        return [each for each in self.effects if each.estimate.seeds > 1]
+
     def weakest(self, threshold: float = 0) -> Effect:
         """The effect on which a verdict turns. One with a single seed is taken only if none has several."""
-        repeated = [each for each in self.effects if each.estimate.seeds > 1]
+        repeated = self.repeated
         if against := [each for each in repeated if each.corrected.exceeds(threshold) is False]:
             return min(against, key=lambda each: each.estimate.value)
         undecided = [each for each in repeated if not each.estimate.exceeds(threshold)]
@@ -71,15 +76,22 @@ def _on_average(comparisons: Sequence[Comparison], kind: type[Estimate] = Delta)
     return Finding([Effect(estimate, estimate, terms)] if ran else [], len(ran), len(comparisons))
 
 
-def _of_each(effects: Sequence[Effect], asked: int) -> Finding:
-    lone = any(each.estimate.seeds < 2 for each in effects)
-    return Finding(effects, len(effects), asked, "some comparisons have one seed" if lone else "")
+def _of_each(
+    measures: Sequence[tuple[Callable[..., Estimate], Comparison]], kind: type[Estimate], asked: int
+) -> Finding:
+    """An effect for each of `measures`: a function of its interval's `level`, and the terms that it reads."""
+    usual = [kind(*measure(level=0.95)) for measure, _ in measures]
+    repeated = sum(each.seeds > 1 for each in usual)
+    effects = [
+        Effect(estimate, measure(level=corrected_level(repeated)) if estimate.seeds > 1 else estimate, terms)
+        for estimate, (measure, terms) in zip(usual, measures, strict=True)
+    ]
+    lacks = "some comparisons have one seed" if repeated < len(effects) else ""
+    return Finding(effects, repeated or len(effects), asked, lacks)
 
 
 def _always(comparisons: Sequence[Comparison]) -> Finding:
-    ran = _complete(comparisons)
-    effects = [Effect(Delta(*contrast(terms)), contrast(terms, corrected_level(len(ran))), terms) for terms in ran]
-    return _of_each(effects, len(comparisons))
+    return _of_each([(partial(contrast, terms), terms) for terms in _complete(comparisons)], Delta, len(comparisons))
 
 # %% ../../nbs/analysis/findings.ipynb #ae9ca6da
 @dataclass(frozen=True)
@@ -167,14 +179,14 @@ NARROWING = Test("slots minus dense + CA with TF 2, less the same with TF 5, mea
 
 
 def correlated(*, ranks: bool) -> Test:
-    def effect(points: Sequence[Point], level: float) -> Effect:
-        terms = [(math.nan, scores) for each in points if each.model != ORACLE for scores in (each.id, each.cood)]
-        return Effect(id_cood_correlation(points, ranks), id_cood_correlation(points, ranks, level), terms)
+    def terms(points: Sequence[Point]) -> Comparison:
+        return [(math.nan, scores) for each in points if each.model != ORACLE for scores in (each.id, each.cood)]
 
     def measure(case: Case) -> Finding:
         groups = [id_cood_points(case.grid, case.world, split) for split in case.splits]
         usable = [points for points in groups if not math.isnan(id_cood_correlation(points, ranks).value)]
-        return _of_each([effect(points, corrected_level(len(usable))) for points in usable], len(groups))
+        measures = [(partial(id_cood_correlation, points, ranks), terms(points)) for points in usable]
+        return _of_each(measures, Correlation, len(groups))
 
     kind = "Spearman's ρ" if ranks else "Pearson's r"
     return Test(f"{kind} over all models and readers but the oracle, in the weakest split", measure, ("figure-2",))

@@ -10,7 +10,7 @@ from itertools import product
 from typing import NamedTuple
 
 import pandas as pd
-from scipy.special import stdtrit
+from scipy import stats
 
 from .grid import Grid
 from .ranking import contests
@@ -38,9 +38,7 @@ class Line(NamedTuple):
 
 def fit_line(leads: pd.DataFrame) -> Line:
     """The COOD lead as a line in the ID lead. Its 95% intervals take the rows as independent."""
-    from scipy.stats import linregress
-
-    fit, t = linregress(leads["id"], leads["cood"]), stdtrit(len(leads) - 2, 0.975)
+    fit, t = stats.linregress(leads["id"], leads["cood"]), stats.t.ppf(0.975, len(leads) - 2)
     pairs = (fit.slope, fit.stderr), (fit.intercept, fit.intercept_stderr)
     slope, intercept = (Estimate(value, value - t * error, value + t * error) for value, error in pairs)
     return Line(slope, intercept, fit.rvalue**2)

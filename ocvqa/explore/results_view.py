@@ -40,7 +40,7 @@ class ResultsView:
         return self._results[name].copy()
 
     def summary(self) -> pd.DataFrame:
-        """ID and COOD accuracy in percent, at the last checkpoint and over seeds, and whether all converged."""
+        """ID and COOD accuracy in percent, at the last checkpoint and over its `seeds`, and whether all converged."""
         return summary(self.path)
 
     def difference(self, first: str, second: str) -> pd.DataFrame:

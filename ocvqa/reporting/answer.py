@@ -7,8 +7,7 @@ __all__ = ['ANSWERS', 'Lead', 'is_object_centric', 'object_leads', 'leads', 'obj
            'warnings', 'headline']
 
 # %% ../../nbs/reporting/answer.ipynb #09fd3f7c
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import pandas as pd
@@ -140,34 +139,34 @@ def _one_lead(lead: Lead) -> list[str]:
     return said
 
 
-def _span(found: Sequence[Lead], form: str) -> str:
-    margins = sorted(abs(lead.margin.value) if form == ".1f" else lead.margin.value for lead in found)
-    return " to ".join(dict.fromkeys(format(margins[end], form) for end in (0, -1))).replace("-", "−")
+def _span(values: Collection[float], form: str) -> str:
+    return " to ".join(dict.fromkeys(format(end(values), form) for end in (min, max))).replace("-", "−")
 
 
 def _many_leads(found: Sequence[Lead], subject: str, difference: str) -> list[str]:
-    outcomes = [(lead, *lead.outcome) for lead in found]
+    outcomes = [(lead.margin, *lead.outcome) for lead in found]
     wins = []
     for model in dict.fromkeys(ahead for _, ahead, _ in outcomes if ahead):
-        won = [lead for lead, ahead, _ in outcomes if ahead == model]
-        wins.append(f"{model.label} is ahead in {len(won)}, by {_span(won, '.1f')} points")
+        won = [margin for margin, ahead, _ in outcomes if ahead == model]
+        by, seeds = _span([abs(each.value) for each in won], ".1f"), _span([each.seeds for each in won], "d")
+        wins.append(f"{model.label} is ahead in {len(won)}, by {by} points ({seeds} seeds)")
     said = [f"{subject}, in {len(found)} settings: {'; '.join(wins) or 'none is decided'}."]
-    if undecided := [lead for lead, ahead, _ in outcomes if not ahead]:
-        reasons = Counter(because for _, ahead, because in outcomes if not ahead)
-        why = "; ".join(f"{because}: {count}" for because, count in reasons.items())
-        said.append(f"In the {len(undecided)} undecided ({why}), {difference} is {_span(undecided, '+.1f')} points.")
+    for reason in dict.fromkeys(because for _, ahead, because in outcomes if not ahead):
+        margins = [margin.value for margin, _, because in outcomes if because == reason]
+        said.append(f"Undecided in {len(margins)} ({reason}), where {difference} is {_span(margins, '+.1f')} points.")
     return said
 
 # %% ../../nbs/reporting/answer.ipynb #f969101f
 def _statements(grid: Grid) -> list[list[str]]:
-    """Objects against dense tokens, pair by pair; then the whole field, if it holds more than one such pair."""
+    """Objects against dense tokens, pair by pair; then the whole field, if that adds something."""
     paired, field, said = object_leads(grid), leads(grid), []
     for first, second in dict.fromkeys(lead[1:3] for lead in paired):
         own = [lead for lead in paired if lead.first == first]
         subject = f"{first.label} (objects) against {second.label} (dense) on COOD"
         said.append(_many_leads(own, subject, "objects minus dense") if len(own) > 1 else _one_lead(own[0]))
     compared = {(lead.contest, frozenset(lead[1:3])) for lead in paired}
-    if any(lead.others or (lead.contest, frozenset(lead[1:3])) not in compared for lead in field):
+    new = [lead for lead in field if (lead.contest, frozenset(lead[1:3])) not in compared]
+    if new and (not paired or len(field) == 1 or any(lead.outcome[0] for lead in new)):
         subject = "The highest COOD score of all models against the next"
         said.append(_many_leads(field, subject, "the difference") if len(field) > 1 else _one_lead(field[0]))
     if not said:
@@ -175,7 +174,7 @@ def _statements(grid: Grid) -> list[list[str]]:
         means = [(f"{each.label}, {c.title}", mean(grid.scores(*c.cell(each)))) for c, each in scores]
         shown = (f"{name}, {seed_count(found.seeds)}: {as_text(found)}." for name, found in means)
         said.append(["No two models that see the image ran in one setting, so there is no ranking.", *shown])
-    return list({tuple(each): each for each in said}.values())
+    return said
 
 # %% ../../nbs/reporting/answer.ipynb #6e86b2f2
 def warnings(grid: Grid) -> list[str]:

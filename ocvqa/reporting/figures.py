@@ -24,7 +24,7 @@ from ..analysis.statistics import Seeds, mean, on_shared_draws
 from ..protocol.backbones import BACKBONES
 from ..protocol.names import READERS, SPLITS, TEST_SETS, WORLDS, Reader, ordered
 from ..protocol.representations import BASELINES, ORACLE, QUESTION_ONLY, family, in_order, representation
-from .markup import as_text, missing, seed_list
+from .markup import missing, seed_list
 from .style import WIDTH, add_legend, drawn, palette, shortened
 
 # %% ../../nbs/reporting/figures.ipynb #74eea02d
@@ -112,15 +112,16 @@ def id_against_cood(grid: Grid, world: str | None = None) -> Figure | None:
         own = found[rows["world"].iloc[0], rows["split"].iloc[0]]
         fill = _name_seeds(axes, [point.cood for point in own])
         for model, reader, seen, unseen in sorted(own, key=lambda point: -sizes[point.reader]):
-            look = {"color": colours[model.name], "marker": model.marker, "ls": "", "markeredgewidth": 0.4}
+            look: dict[str, Any] = {"color": colours[model.name], "marker": model.marker, "markeredgewidth": 0.3}
             size = sizes[reader] * (1.4 if model == ORACLE else 1)
             look |= fill(unseen) or {"markeredgecolor": "white"}
             axes.plot(mean(seen).value, mean(unseen).value, markersize=size, **look)
         pearson, spearman = (id_cood_correlation(own, ranks) for ranks in (False, True))
         if not missing(pearson):
             count = sum(point.model != ORACLE for point in own)
-            text = f"Pearson {as_text(pearson).split()[0]}\nSpearman {as_text(spearman).split()[0]}"
-            axes.text(0.04, 0.97, f"{text}\n{count} points, no oracle", transform=axes.transAxes, va="top", fontsize=7)
+            text = f"Pearson {pearson.value:.3f}\nSpearman {spearman.value:.3f}\n{count} points, no oracle"
+            text += "" if pearson.converged else "\nnot all converged"
+            axes.text(0.04, 0.97, text, transform=axes.transAxes, va="top", fontsize=7)
 
     figure = _sheet(_by_place(grid, points, "COOD accuracy (%)"), draw, "ID accuracy (%)", height=1.85)
     keys = {Reader(name).label: {"marker": "o", "ls": "", "markersize": size} for name, size in sizes.items()}

@@ -95,7 +95,7 @@ def _details(grid: Grid, rows: pd.DataFrame) -> list[Html]:
         for row in rows.itertuples()
     ]
     settings = {(topic, name, *map(setting_text, values)): None for topic, name, *values in chain(*rows["deviations"])}
-    if table := listing(["Of the", "Setting", "The paper preset", "This experiment"], list(settings), 4):
+    if table := listing(["Topic", "Setting", "The paper preset", "This experiment"], list(settings), 4):
         shown.append(PARTS.folded(f"The deviations that bear on it ({len(settings)})", table))
     return shown
 
