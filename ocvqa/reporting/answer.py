@@ -20,7 +20,7 @@ from ..protocol.items import TableItem
 from ..protocol.names import Reader
 from ..protocol.representations import QUESTION_ONLY, Representation, compose
 from ..protocol.variants import SLOTS, Variant
-from .markup import Column, Table, as_text, listing, seed_count, significant
+from .markup import Column, Table, as_text, listing, missing, seed_count, significant
 from .templating import PARTS, Html
 
 # %% ../../nbs/reporting/answer.ipynb #6b93170f
@@ -133,7 +133,8 @@ def _one_lead(lead: Lead) -> list[str]:
     else:
         said = [f"{first.label} against {second.label} on COOD is undecided: {because}.", f"They score {scores}."]
     interval = f"; the 95% interval is {margin.low:+.1f} to {margin.high:+.1f}".replace("-", "−")
-    said.append(f"This is {contest.title}, with {seed_count(margin.seeds)}{interval if margin.seeds > 1 else ''}.")
+    quoted = interval if margin.seeds > 1 and not missing(margin.low) else ""
+    said.append(f"This is {contest.title}, with {seed_count(margin.seeds)}{quoted}.")
     if all(costs := [_teraflops(contest, each) for each in (first, second)]):
         said.append(f"{first.label} costs {costs[0]} TFLOPs in all, and {second.label} {costs[1]}.")
     return said
