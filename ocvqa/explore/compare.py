@@ -59,8 +59,8 @@ def compare(
     Give one, a list, or a dict of them by name. Each may also be a dict of settings, as in
     `{"mine": {"source": model, "size": 128, "weights": "checkpoints/*.pt"}}`. `variants` are among "dense",
     "slots", "kmeans7", "kmeans128", "ca" and "slots+ca". `settings` are laid over the experiment's, as in
-    `{"seeds": [0, 1, 2]}`. The table's `attrs` hold the paths of its "results" and its "report", and
-    the "curve" of any sweep.
+    `{"seeds": [0, 1, 2]}`. The table's `attrs` hold the paths of its "results" and its "report",
+    the "curve" of any sweep, what was "read" of each encoder, and "notes", such as that one seed decides nothing.
     """
     from ocvqa.encoders.sources.user_code import forgetting_code
     from ocvqa.experiments.pipeline import Pipeline
@@ -70,7 +70,7 @@ def compare(
         chosen, home = _with_encoders(experiment, dict(settings or {}), encoders, variants), default_home(home)
         results = Pipeline(chosen, home).run(home, workers, device)["results"]
     table = summary(results)
-    table.attrs = {"results": str(results), "report": str(results.parents[1] / "report" / "index.html")}
+    table.attrs |= {"results": str(results), "report": str(results.parents[1] / "report" / "index.html")}
     if (curve := results.parents[1] / "report" / "overview" / "figure-sweeps.pdf").exists():
         table.attrs["curve"] = str(curve)
     return table
