@@ -35,6 +35,12 @@ class _Output(NamedTuple):
     exit_code: int = 0
 
 
+def _what_was_read(read: dict[str, dict[str, str]]) -> str:
+    from ocvqa.protocol.names import describe_read
+
+    return "\n".join(f"{name}: {describe_read(each)}" for name, each in read.items())
+
+
 def _pipeline(args: Namespace) -> Any:
     from ocvqa.experiments.experiment import load_experiment, parse_overrides
     from ocvqa.experiments.pipeline import Pipeline
@@ -51,7 +57,7 @@ def _run(args: Namespace) -> _Output:
     rows = summary(paths["results"])
     table = tabulate(rows, "keys", showindex=False, floatfmt=".1f") if len(rows) <= 60 else f"{len(rows)} runs."
     where = f"Results: {paths['results']}\nReport:  {paths['report']}"
-    lines = [table, *rows.attrs["notes"], pipeline.experiment.note, where]
+    lines = [table, _what_was_read(rows.attrs["read"]), *rows.attrs["notes"], pipeline.experiment.note, where]
     return _Output(paths, "\n\n".join(filter(None, lines)))
 
 # %% ../nbs/cli.ipynb #0c749297
@@ -101,7 +107,6 @@ def _difference(args: Namespace) -> _Output:
 def _probe(args: Namespace) -> _Output:
     from ocvqa.experiments.experiment import parse_overrides
     from ocvqa.experiments.probing import Probing
-    from ocvqa.protocol.names import describe_read
 
     def named(text: str) -> tuple[str | None, str]:
         name, equals, source = text.partition("=")
@@ -115,8 +120,9 @@ def _probe(args: Namespace) -> _Output:
     table = tabulate(found["scores"], "keys", floatfmt=["", "", "g", *[".1f"] * 5], disable_numparse=[0])
     paths = [*(f"Card:   {path}" for path in found["cards"]), f"Report: {found['report']}"]
     paths += [f"Curve:  {found['curve']}"] if "curve" in found else []
-    read = [f"Read of {name}: {describe_read(each)}" for name, each in found["read"].items()]
-    return _Output(found, "\n\n".join(filter(None, [table, "\n".join(read), *found["notes"], "\n".join(paths)])))
+    return _Output(
+        found, "\n\n".join(filter(None, [table, _what_was_read(found["read"]), *found["notes"], "\n".join(paths)]))
+    )
 
 
 def _leaderboard(args: Namespace) -> _Output:

@@ -156,6 +156,15 @@ def _joined(texts: Iterable[object], separator: str) -> str:
     return separator.join(dict.fromkeys(str(text) for text in texts if text))
 
 
+def _merge_read(described: Sequence[dict[str, Any]]) -> dict[str, dict[str, str]]:
+    """What was read of each encoder. Where parts differ, as in precision, every value is listed."""
+    values: dict[str, dict[str, list[str]]] = {}
+    for name, read in (item for experiment in described for item in experiment.get("read", {}).items()):
+        for what, which in read.items():
+            values.setdefault(name, {}).setdefault(what, []).extend(which.split(" / "))
+    return {name: {what: _joined(each, " / ") for what, each in read.items()} for name, read in values.items()}
+
+
 def _merge_deviations(parts: Sequence[Results]) -> tuple[list[dict], list[str]]:
     """All deviations from the paper, and the settings in which the parts differ."""
     described = [part for part in parts if "deviations" in part.experiment]
@@ -245,6 +254,7 @@ def merge_results(folders: Sequence[str | Path], out: str | Path, name: str = ""
         "seeds": sorted({int(run[RUN.index("seed")]) for run in owners}),
         "config": {"parts": [experiment.get("config") for experiment in described]},
         "encoders": {key: each for part in parts for key, each in _encoders(part).items()},
+        "read": _merge_read(described),
         "frozen": sorted({each for experiment in described for each in experiment.get("frozen", ())}),
         "slot_recipes": {
             name: recipe for one in described[::-1] for name, recipe in one.get("slot_recipes", {}).items()

@@ -116,5 +116,6 @@ def summary(source: str | Path) -> pd.DataFrame:
     if not results.published:
         table["converged"] = convergence(rows).eval("converged or last == 0").groupby(keys).all()
     table = table.assign(seeds=last.groupby(keys)["seed"].nunique()).reset_index().replace({"slots": {0: None}})
+    table.attrs["read"] = results.experiment.get("read", {})
     table.attrs["notes"] = [ONE_SEED_DECIDES_NOTHING] if (table["seeds"] < 2).any() and not results.published else []
     return table

@@ -18,7 +18,7 @@ from ..core.errors import InputError, OcvqaError
 from ..core.files import read_json, write_json
 from ..core.progress import track
 from ..core.settings import settings
-from .pretrained import Precision, Pretrained, inference, load_transformer
+from .pretrained import Precision, Pretrained, inference, load_transformer, precision_on
 from .tokens import ArrayWriter, announce, map_array, to_half
 
 # %% ../../nbs/encoders/text.ipynb #8be58e72
@@ -124,4 +124,5 @@ def encode_text(out: Path, config: TextConfig, strings: Iterable[str], device: s
     for batch in track([batch for batch in batches if starts[batch.stop] > done], "batch"):
         writer.write(starts[batch.start], to_half(encoder(distinct[batch.start : batch.stop]), config.source))
     np.save(out / "lengths.npy", lengths)
+    write_json(out / "tokens.json", {"precision": precision_on(config.precision, device)})
     write_json(out / "strings.json", distinct)

@@ -78,13 +78,15 @@ class Probing:
     def _tokens(self, row: Row, pool: Pool) -> list[Job]:
         if row.encoder is None:
             return oracle_jobs(pool.vocabulary, pool.max_objects, pool.images)
-        dense, model, seed = [dense_job(row.encoder, shard) for shard in pool.images[:-1]], None, self.config.seed
-        if bottleneck := row.representation.variant.bottleneck:
-            config = replace(self.recipe.slots, bottleneck=bottleneck)
-            model = pretraining_job(
-                f"{row.name} on {pool.world}", tuple(dense), config, self.recipe.slot_training, seed
-            )
-        return variant_jobs(row.representation, row.encoder, pool.images, model, seed, coordinates=True)
+        model = self._slot_model(row, pool)
+        return variant_jobs(row.representation, row.encoder, pool.images, pool, model, self.config.seed, True)
+
+    def _slot_model(self, row: Row, pool: Pool) -> Job | None:
+        if not (row.encoder and (bottleneck := row.representation.variant.bottleneck)):
+            return None
+        dense = tuple(dense_job(row.encoder, shard) for shard in pool.images[:-1])
+        config, training = replace(self.recipe.slots, bottleneck=bottleneck), self.recipe.slot_training
+        return pretraining_job(f"{row.name} on {pool.world}", dense, config, training, self.config.seed)
 
     def job(self, row: Row, pool: Pool) -> Job:
         about = {"config": self.config, "world": pool.world, "attributes": pool.attributes, "images": pool.images}
@@ -106,7 +108,7 @@ class Probing:
             settings=changed,
             made_by=f"ocvqa {version('ocvqa')}",
             scores=tuple(cell for job in jobs for cell in read_json(job.at(home).path / "scores.json")["cells"]),
-            **_described(row, jobs[0].values["tokens"][0], home),
+            **_described(row, jobs[0].values["tokens"][0], self._slot_model(row, self.pools[0]), home),
         )
 
     def run(self, home: Path, workers: int | None = None, device: str = "auto") -> dict[str, Any]:
@@ -136,21 +138,24 @@ class Probing:
         return {"scores": rows, "cards": list(map(str, cards)), **paths, "read": read, "notes": notes}
 
 # %% ../../nbs/experiments/probing.ipynb #6a514026
-def _described(row: Row, shard: Job, home: Path) -> dict[str, Any]:
+def _described(row: Row, shard: Job, model: Job | None, home: Path) -> dict[str, Any]:
     """What a card says of the representation, of whose tokens `shard` is one."""
     found: dict[str, Any] = {"tokens": TokenStore([shard.at(home).path]).shape}
     if (encoder := row.encoder) is None:
         return found | {"encoder": Origin(source="the true scene", revision=BENCHMARK), "flops": 0}
     dense, config, variant = shard.values.get("token_shard", shard), encoder.config, row.representation.variant
     flops, (tokens, width) = TokenStore([dense.at(home).path]).details["flops"], encoder.shape
-    more, chosen = tokens**2 * width * bool(variant.pooling), {"size": config.size, "final_norm": config.final_norm}
+    # K-means works on the tokens' inner products, and mask pooling is one product with the masks.
+    more = {"kmeans": tokens, "true-masks": found["tokens"][0], "slot-masks": found["tokens"][0]}.get(shard.kind, 0)
+    more, chosen = more * tokens * width, {"size": config.size, "final_norm": config.final_norm}
     chosen |= {
         key: value
         for key, value in identity(config).items()
         if key not in ("source", "revision", "precision", "weights")
     }
-    if model := shard.values.get("model_folder"):
-        more, found["pretrain_flops"] = slot_flops(model.values["config"], encoder.shape), model.work["pretrain_flops"]
+    if model:
+        more += slot_flops(model.values["config"], encoder.shape)
+        found["pretrain_flops"] = model.work["pretrain_flops"]
         chosen |= {"slots": model.config["config"], "slot_training": model.config["training"]}
     source = Path(config.source).name if Path(config.source).is_absolute() else config.source
     revision = BENCHMARK if row.is_control else encoder.revision

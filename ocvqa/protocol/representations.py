@@ -41,7 +41,7 @@ def compose(backbone: str, variant: Variant = DENSE) -> Representation:
     """The record of `variant` on the backbone of this name."""
     builtin, suffix, label = BACKBONES.get(backbone), variant.suffix, variant.label
     name, title = backbone, builtin.label if builtin else backbone
-    if builtin and variant.bottleneck == SLOTS.bottleneck:
+    if builtin and suffix.startswith(SLOTS.suffix):
         name, title = builtin.slot_model.lower(), builtin.slot_model
         suffix, label = suffix.removeprefix(SLOTS.suffix), label.removeprefix(SLOTS.label)
     colour = dict(zip(BACKBONES, variant.colours, strict=False)).get(backbone)

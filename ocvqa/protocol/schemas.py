@@ -145,6 +145,7 @@ _FORM: dict[str, Any] = {
         {**_PLACE, "representation": str, "reader": str, "image": str, "wrong": int, "asked": int, "questions": [dict]}
     ],
     "encoders": {str: dict},
+    "read": {str: {str: str}},
 }
 
 

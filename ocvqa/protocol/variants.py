@@ -7,7 +7,7 @@ __all__ = ['Mechanism', 'VARIANTS', 'Variant']
 
 # %% ../../nbs/protocol/variants.ipynb #a0ad9498
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from .backbones import Shape
 
@@ -26,6 +26,9 @@ class Variant:
     pooling: str | None = None  # needs no training
     bottleneck: Mechanism | None = None  # pretrained by reconstruction
     resizer: Mechanism | None = None  # trained with the reader
+    objects: bool = False  # whether each token that the reader gets stands for an object
+    uses_labels: bool = False
+    in_paper: bool = True
     main: bool = True  # whether the main tables and figures show it
 
     def shape(self, dense: Shape, slots: Shape) -> Shape:
@@ -33,6 +36,7 @@ class Variant:
         return slots if bool(self.bottleneck) != bool(self.resizer) else dense
 
 # %% ../../nbs/protocol/variants.ipynb #b8f6347d
+_OURS: dict[str, Any] = {"in_paper": False, "main": False}
 _SA: Mechanism = "slot-attention"
 _CA: Mechanism = "cross-attention"
 VARIANTS = (
@@ -40,8 +44,15 @@ VARIANTS = (
     SHRUNK := Variant("+ca", " + CA", "s", ("#56B4E9", "#77AADD"), resizer=_CA),
     FEW_MEANS := Variant("+kmeans7", " + k-means (7)", "v", ("#DDCC77", "#999933"), pooling="kmeans7"),
     MANY_MEANS := Variant("+kmeans128", " + k-means (128)", "^", ("#009E73", "#117733"), pooling="kmeans128"),
-    SLOTS := Variant("+slots", " + slots", "D", ("#D55E00", "#882255"), bottleneck=_SA),
+    SLOTS := Variant("+slots", " + slots", "D", ("#D55E00", "#882255"), bottleneck=_SA, objects=True),
     EXPANDED := Variant("+slots+ca", " + slots + CA", "P", ("#E69F00", "#CC79A7"), bottleneck=_SA, resizer=_CA),
     PRETRAINED_CA := Variant("+ca-pretrained", " + pretrained CA", "<", bottleneck=_CA, main=False),
     DOWNSTREAM_SA := Variant("+sa", " + downstream SA", ">", resizer=_SA, main=False),
+    SLOT_MASKS := Variant(
+        "+slot-masks", " + slot masks", "d", pooling="slot-masks", bottleneck=_SA, objects=True, **_OURS
+    ),
+    TRUE_MASKS := Variant(
+        "+true-masks", " + true masks", "p", pooling="true-masks", objects=True, uses_labels=True, **_OURS
+    ),
+    GLOBAL := Variant("+global", " + global token", "8", pooling="global", **_OURS),
 )

@@ -24,6 +24,7 @@ from ...analysis.statistics import Estimate
 from ...core.files import DATA, read_json, write_atomically
 from ...core.spreadsheets import csv_bytes
 from ...protocol.names import Point, describe_read
+from ...protocol.variants import VARIANTS
 from ..markup import Column, Table, significant
 from ..pictures import tinted
 from .figures import mistakes, score_against_cost, share_curves, world_title
@@ -49,13 +50,21 @@ def _files(out: Path, stem: str, table: Table, plot: Plot | None, caption: str) 
     return {"CSV": f"{stem}.csv", "LaTeX": f"{stem}.tex", "PDF figure": f"{stem}.pdf"}
 
 # %% ../../../nbs/reporting/probe/pages.ipynb #4f6f5947
+def _marked(card: Card, board: Board) -> str:
+    marks = ["yours"] if card.representation in board.own else []
+    marks += (
+        ["uses labels"] if any(each.uses_labels and each.suffix == card.encoder.variant for each in VARIANTS) else []
+    )
+    return f"{card.representation} ({', '.join(marks)})" if marks else card.representation
+
+
 def ranking(board: Board, against: Card | None = None) -> Table:
     """With `against`, each row also has its paired difference from that card."""
     columns: list[Column] = [f"Unseen − {against.representation}"] if against else []
     columns += [("Unseen, by world", world_title(world)) for world in board.worlds]
     rows = [
         [
-            *(row["rank"], card.representation + " (yours)" * (card.representation in board.own)),
+            *(row["rank"], _marked(card, board)),
             *(
                 card.unseen(board.worlds),
                 row["seen"],
