@@ -121,7 +121,8 @@ def check_yes_and_no(rows: Sequence[Prediction], answer_types: Sequence[str], so
     given = [(row, each) for row, each in zip(rows, answer_types, strict=True) if row.answer.strip()]
     yes_no = [row for row, answer_type in given if answer_type == "exist"]
     is_digit = {row: whole(_key(row.answer)) in (0, 1) for row, _ in given}
-    if yes_no and all(is_digit[row] for row in yes_no) and not all(is_digit.values()):
+    is_bad_model = all(is_digit.values()) or any(_key(row.answer) in ("yes", "no") for row in rows)
+    if yes_no and all(is_digit[row] for row in yes_no) and not is_bad_model:
         raise InputError(
             f"{source}: {yes_no[0].place}: a yes/no question is answered {yes_no[0].answer.strip()!r}, and so are all "
             f"{len(yes_no):,} in its set, with 0 or 1. Write yes and no, or true and false. If the answers are class "
