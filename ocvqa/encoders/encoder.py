@@ -101,8 +101,11 @@ class Encoder:
     def flops(self, pixels: Tensor, layer: int | str | None) -> int | None:
         """The multiply-adds for one image up to `layer`."""
         run = partial(self.features, pixels[:1], [layer], precision="float32")
-        run()  # so that nothing that is done only once is counted
-        return count_flops(run)
+        try:
+            run()  # so that nothing that is done only once is counted
+            return count_flops(run)
+        except InputError:  # it may insist on a fused kernel; a real fault shows when it encodes
+            return None
 
     @property
     def precision(self) -> str:

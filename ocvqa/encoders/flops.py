@@ -16,20 +16,29 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 # %% ../../nbs/encoders/flops.ipynb #1623ce85
 _HAS_PRODUCTS = re.compile(
-    r"rnn|lstm|gru|dist|attention|transformer|conv(?!ert)|linear(?!\dd)|linalg_(?!vector_norm)|mm|mv|dot"
+    r"rnn|lstm|gru|dist|attention|transformer|conv(?!ert)|linear(?!\dd)|linalg_(?!vector_norm)|(mm|mv|dot)_?$"
 )
 
 
-class _UncountedOperations(TorchDispatchMode):
-    found = False
+class _Counter(TorchDispatchMode):
+    """Unlike `FlopCounterMode`, it hooks no module, which fails on a view of a parameter under `no_grad`."""
+
+    flops, is_partial = 0, False
 
     def __torch_dispatch__(self, function: Any, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
         from torch.utils.flop_counter import flop_registry
 
-        if function.overloadpacket not in flop_registry:
-            name = function.overloadpacket.__name__.replace("gamma", "").replace("cumm", "")
-            self.found |= function.namespace not in ("aten", "prim") or bool(_HAS_PRODUCTS.search(name))
-        return function(*args, **(kwargs or {}))
+        kwargs, operation = kwargs or {}, function.overloadpacket
+        if operation in flop_registry:
+            result = function(*args, **kwargs)
+            self.flops += flop_registry[operation](*args, **kwargs, out_val=result) // 2
+            return result
+        if function.namespace == "aten":
+            with self:  # in inference mode, `linear` and its like arrive whole
+                if (result := function.decompose(*args, **kwargs)) is not NotImplemented:
+                    return result
+        self.is_partial |= function.namespace not in ("aten", "prim") or bool(_HAS_PRODUCTS.search(operation.__name__))
+        return function(*args, **kwargs)
 
 
 class _LeavingTorch(TorchFunctionMode):
@@ -43,14 +52,7 @@ class _LeavingTorch(TorchFunctionMode):
 
 def count_flops(run: Callable[[], object]) -> int | None:
     """The multiply-adds of `run()`, or `None` if they cannot all be counted."""
-    from torch.utils.flop_counter import FlopCounterMode
-
     # A function mode also keeps torch's transformer layers off their fused path.
-    with (
-        sdpa_kernel(SDPBackend.MATH),
-        _UncountedOperations() as operations,
-        FlopCounterMode(display=False) as counter,
-        _LeavingTorch() as leaving,
-    ):
+    with sdpa_kernel(SDPBackend.MATH), _Counter() as counter, _LeavingTorch() as leaving:
         run()
-    return None if operations.found or leaving.found else counter.get_total_flops() // 2 or None
+    return None if counter.is_partial or leaving.found else counter.flops or None

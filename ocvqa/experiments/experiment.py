@@ -292,5 +292,6 @@ def deviations(experiment: Experiment, slot_encoders: Sequence[str] = ()) -> lis
         return dict(flatten(table))
 
     theirs, ours = protocol(paper), protocol(experiment)
-    changed = [key for key in ours if ours[key] != theirs.get(key) and key not in _OF_NO_EFFECT]
+    no_limit = [key for key in ours if key.endswith(".most_steps") and not ours[key]]
+    changed = [key for key in ours if ours[key] != theirs.get(key) and key not in (*_OF_NO_EFFECT, *no_limit)]
     return [{"setting": key, "paper": theirs.get(key), "ours": ours[key]} for key in changed]

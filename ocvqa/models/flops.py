@@ -6,7 +6,7 @@
 __all__ = ['REFERENCE_SHAPE', 'PASSES', 'example_flops', 'Budget', 'checkpoints']
 
 # %% ../../nbs/models/flops.ipynb #20b91425
-from ..core.settings import Count, settings
+from ..core.settings import Count, Whole, settings
 from ..protocol.backbones import DINOV2, Shape
 
 # %% ../../nbs/models/flops.ipynb #edda54ae
@@ -35,6 +35,7 @@ class Budget:
     steps: Count = 600_000
     every: Count = 50_000
     first: Count = 1024  # also evaluate here, at twice this, four times this, ...
+    most_steps: Whole = 0  # end at the last checkpoint within this many of the reader's own steps; 0 for no limit
     equal_steps: bool = False  # also evaluate every reader after the very steps at which the reference is evaluated
     _always_keyed = "steps every first"
 
@@ -56,4 +57,5 @@ def checkpoints(budget: Budget, shape: Shape, layers: int, width: int = 128, hid
     sixths = [budget.steps * part // 6 for part in range(1, 7)]
     last = next((mark for mark in sixths if mark * reference // cost >= budget.steps), budget.steps)
     steps = {max(1, mark * reference // cost) for mark in _marks(budget, last)}
-    return sorted(steps | {mark for mark in _marks(budget, budget.steps) if budget.equal_steps and mark < max(steps)})
+    steps |= {mark for mark in _marks(budget, budget.steps) if budget.equal_steps and mark < max(steps)}
+    return sorted(step for step in steps if step <= (budget.most_steps or step)) or [budget.most_steps]

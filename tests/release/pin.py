@@ -40,10 +40,10 @@ from pydantic import TypeAdapter
 import ocvqa
 from ocvqa import cli
 from ocvqa.core.files import DATA
+from ocvqa.encoders.masks import SlotMasks
 from ocvqa.experiments.experiment import load_experiment
 from ocvqa.experiments.pipeline import Pipeline, walk
 from ocvqa.experiments.probing import Probing
-from ocvqa.features.masks import SlotMasks
 from ocvqa.worlds import world
 
 HERE = Path(__file__).parent
