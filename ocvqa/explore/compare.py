@@ -58,7 +58,8 @@ def compare(
     (B, 3, 224, 224) in 0..1 to tokens (B, N, D), or to a dict or object with `tokens` or `slots` and perhaps `masks`.
     Give one, a list, or a dict of them by name. Each may also be a dict of settings, as in
     `{"mine": {"source": model, "size": 128, "weights": "checkpoints/*.pt"}}`. `variants` are among "dense",
-    "slots", "kmeans7", "kmeans128", "ca" and "slots+ca". `settings` are laid over the experiment's, as in
+    "slots", "kmeans7", "kmeans128", "ca", "slots+ca", "slot-masks", "true-masks" and "global".
+    `settings` are laid over the experiment's, as in
     `{"seeds": [0, 1, 2]}`. The table's `attrs` hold the paths of its "results" and its "report",
     the "curve" of any sweep, what was "read" of each encoder, and "notes", such as that one seed decides nothing.
     """

@@ -37,7 +37,8 @@ def probe(
 
     An encoder is whatever `compare` takes. Give one, a list, or a dict of them by name.
     `worlds` are all three by default, and may also be folders of your own data. `variants` are among "dense", "slots",
-    "kmeans7" and "kmeans128". The interval is that of `unseen`. The table's `attrs` hold the paths of its "cards" and
+    "kmeans7", "kmeans128", "slot-masks", "true-masks" and "global". The interval is that of `unseen`, and `found` is
+    the share of objects that the probe could locate. The table's `attrs` hold the paths of its "cards" and
     its "report", of the "curve" of any sweep, and of the scores of any masks, under "slots". They also say what was
     "read" of each encoder, and have any "notes".
     """
