@@ -19,15 +19,22 @@ def test_the_leaderboards_rows_are_those_of_their_cards():
         assert (unseen, seen) == (f"{rows[name]['unseen']:.1f}", f"{rows[name]['seen']:.1f}")
 
 
-def test_the_vqa_figures_are_those_of_quick():
-    results = ocvqa.open_results(ROOT / "data/results/quick")
-    table = results.summary().set_index("representation").loc[["question-only", "dinov2", "dinosaurv2", "oracle"]]
-    for name in ("id", "cood"):
-        cells = (f"{row[name]:.1f}" + "†" * (not row["converged"]) for _, row in table.iterrows())
-        assert f"| {name.upper()} | {' | '.join(cells)} |" in README
-    lead = results.difference("dinov2", "dinosaurv2").set_index("measure")["difference"]
-    assert f"end {lead['cood']:.1f} points ahead" in README
-    assert f"slots lead by {-lead['cood-equal-flops']:.1f}" in README
+def test_the_vqa_figures_are_those_of_converged_runs_with_three_seeds():
+    results, setting = ocvqa.open_results(ROOT / "data/results/laptop"), "world == 'clevrtex' and reader == 'tf2'"
+    table = results.summary().query(f"{setting} and train_images == 800").set_index(["split", "representation"])
+    leads = results.difference("dinov2", "dinosaurv2").query(f"{setting} and measure == 'cood'").set_index("split")
+    for split in ("easy", "hard"):
+        rows = table.loc[split].loc[["question-only", "dinov2", "dinosaurv2", "oracle"]]
+        assert rows["converged"].all() and (rows["seeds"] == 3).all()
+        for name in ("id", "cood"):
+            assert f"| {split}, {name.upper()} | {' | '.join(f'{each:.1f}' for each in rows[name])} |" in README
+        assert "{difference:.1f} [{ci_low:.1f}, {ci_high:.1f}] on the ".format(**leads.loc[split]) + split in README
+
+
+def test_the_shipped_quick_lies_in_the_range_that_the_readme_gives():
+    [(low, high)] = re.findall(r"scored from ([\d.]+) to ([\d.]+)", README)
+    table = ocvqa.open_results(ROOT / "data/results/quick").summary().set_index("representation")
+    assert float(low) <= table.loc["dinov2", "cood"] <= float(high)
 
 
 @pytest.mark.parametrize("page", ["README.md", "nbs/index.md"])

@@ -34,6 +34,10 @@ class Pair(NamedTuple):
             return "tied"
         return "same" if self.probe.low > 0 else "opposite"
 
+    @property
+    def is_decided(self) -> bool:
+        return self.order != "tied" and self.vqa.seeds > 1 and self.vqa.converged
+
 # %% ../../../nbs/analysis/probe/agreement.ipynb #fc9c1aaa
 def pairs(cards: Iterable[Card], grid: Grid) -> Iterator[Pair]:
     """Cards and runs are matched by name, so both must be of the builtin representations, as the shipped ones are."""

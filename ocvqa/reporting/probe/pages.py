@@ -105,7 +105,8 @@ def write_leaderboard(out: Path, board: Board, against: Card | None = None) -> P
     files = _files(out, "leaderboard", table, plot, f"ocvqa's object probe, {benchmark}")
     found = against_vqa(benchmark)
     names = sorted({name for pair in found for name in (pair.first, pair.second)})
-    vqa = PAGES.agreement(tally(found), names, pair_table(found)) if found else ""
+    decided = tally(pair for pair in found if pair.is_decided)
+    vqa = PAGES.agreement(tally(found), decided, names, pair_table(found)) if found else ""
     page = PAGES.leaderboard(benchmark, board.notes, table, vqa, files, plot, _origins(board))
     write_atomically(out / "index.html", page.encode())
     return out / "index.html"
