@@ -21,8 +21,10 @@ from ..protocol.backbones import Shape
 from ..protocol.names import Point
 
 # %% ../../nbs/encoders/planned.ipynb #5b2da63e
-def last_written(source: str) -> int:
-    """When stored arrays last changed. They are too large to hash again for every shard."""
+def last_written(config: EncoderConfig) -> int:
+    """When its stored arrays or its checkpoint last changed. They are too large to hash again for every shard."""
+    if not (source := config.source if config.kind == "arrays" else config.weights):
+        return 0
     return max(path.stat().st_mtime_ns for path in (Path(source), *Path(source).glob("*.npy")))
 
 
@@ -35,7 +37,7 @@ class PlannedEncoder:
     versions: dict[str, str] = field(default_factory=dict)  # of its stored tokens that still hold, by image shard
     new_version: str = ""  # of the tokens that it has yet to make
     process: int = field(default_factory=os.getpid, repr=False)  # which planned it, and has its code loaded
-    written: int = 0  # of stored arrays, when they were inspected
+    written: int = 0  # `last_written`, when it was inspected
 
     def __post_init__(self) -> None:
         if self.config.kind == "code":
@@ -47,7 +49,7 @@ class PlannedEncoder:
     @cached_property
     def inspection(self) -> Inspection:
         found = inspect_encoder(self.config)
-        self.written = last_written(self.config.source) if self.config.kind == "arrays" else 0
+        self.written = last_written(self.config)
         return found
 
     @property

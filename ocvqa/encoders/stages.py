@@ -42,11 +42,11 @@ def shard_job(stage: Stage, name: str, source: Job, **arguments: object) -> Job:
 # %% ../../nbs/encoders/stages.ipynb #12d6e550
 def _is_as_planned(encoder: PlannedEncoder) -> bool:
     planned, kind = encoder.inspection, encoder.config.kind
-    if kind == "arrays":
-        return last_written(encoder.config.source) == encoder.written
+    if last_written(encoder.config) != encoder.written:
+        return False
     if kind == "backbone":
         return pretrained_fingerprint(encoder.config) == planned.fingerprint
-    if encoder.process == os.getpid() and not encoder.config.weights:
+    if kind == "arrays" or encoder.process == os.getpid():
         return True
     found = inspect_encoder(planned.config)
     return found.fingerprint == planned.fingerprint and behave_alike(
