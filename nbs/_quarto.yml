@@ -58,4 +58,4 @@ website:
         contents: [api.ipynb, guide/cli.md, guide/config.md, guide/formats.md, guide/contributing.md, guide/citing.md]
       - section: Internals  # last; tools/pages.py gives each folder a page of contents
         contents: [core, engine, protocol, worlds, render, questions, datasets, models, encoders, training,
-                   analysis, reporting, experiments, bench, explore, cli.ipynb]
+                   analysis, reporting, experiments, bench, explore, cli.ipynb, launch.ipynb]

@@ -199,6 +199,19 @@ def test_a_timm_model_that_is_passed_as_an_object_is_read_by_timm_too(tmp_path):
     assert_same(found, model.forward_intermediates(pixels, intermediates_only=True)[2][0])
 
 
+def test_a_subclass_of_a_timm_model_keeps_its_own_forward():
+    class Mine(timm.models.VisionTransformer):
+        def forward(self, images):
+            return self.forward_features(2 * images - 1)
+
+    source, pixels = register_object(Mine(**BLOCKS), "mine"), to_pixels([picture(224)], 224)
+    found = []
+    for layer in (2, "blocks.1"):
+        with open_encoder(EncoderConfig(source=source, layer=layer)) as encoder:
+            found.append((encoder(pixels).tokens.tolist(), encoder.flops(pixels, layer)))
+    assert found[0] == found[1]
+
+
 def test_final_norm_is_refused_where_it_would_do_nothing(tmp_path):
     saved_timm(tmp_path, "pit_ti_224")
     with pytest.raises(InputError, match="final_norm"):
@@ -248,6 +261,9 @@ def test_checkpoints_of_a_transformers_model(tmp_path):
         assert_same(found, run().last_hidden_state[0, 1:])
     with pytest.raises(InputError, match=r"several models: 'student', 'teacher\.backbone'"):
         ours(tmp_path / "base", 64, weights=str(tmp_path / "last.pt"))
+    saved(tmp_path / "deeper", T.ViTConfig(**VIT | {"num_hidden_layers": 4}), "ViT", 64)
+    with pytest.raises(InputError, match="has no place for"):
+        ours(tmp_path / "base", 64, weights=str(tmp_path / "deeper/model.safetensors"))
 
 
 def test_broken_folders_are_refused(tmp_path):

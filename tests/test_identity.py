@@ -71,6 +71,18 @@ def test_tokens_are_not_reused_after_the_least_change_of_a_weight_or_of_the_mask
     assert found[0] == found[1] and len(set(found)) == 3
 
 
+def test_an_edit_to_one_faint_feature_of_many_gets_new_tokens(photos):
+    faint = [0.0]
+
+    def encode(images):
+        colours = torch.nn.functional.avg_pool2d(images, 32)
+        return torch.cat([50 * colours.repeat(1, 256, 1, 1), faint[0] * colours[:, :1]], 1)
+
+    before = shards(photos, register_object(encode, "mine"))
+    faint[0] = 0.5
+    assert shards(photos, register_object(encode, "mine")) != before
+
+
 def test_a_node_refuses_code_that_was_edited_after_planning(photos):
     (code := photos.parent / "mine.py").write_text("def encode(images): return images[..., ::56, ::56]")
     [job] = planned(photos, f"{code}:encode")

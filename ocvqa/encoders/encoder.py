@@ -23,7 +23,7 @@ from .config import EncoderConfig
 from .flops import count_flops
 from .pretrained import Precision, Pretrained, inference, precision_on
 from .sources.backbones import Backbone, Features
-from .sources.layers import block_index, layer_name, read_layers
+from .sources.layers import LayerReader, block_index, layer_name
 from .sources.outputs import Output, arrange_masks, arrange_tokens, read_output
 from .sources.timm_models import TimmBackbone, intermediates
 from .sources.transformers_models import TransformersBackbone
@@ -53,7 +53,7 @@ def encoded(output: Output, images: int, config: EncoderConfig, summary: Tensor 
 def to_pixels(pictures: list[Image.Image], size: int) -> Tensor:
     """Whole pictures, resized to (images, 3, size, size) in 0..1."""
     resized = [np.asarray(picture.resize((size, size), Image.Resampling.BICUBIC)) for picture in pictures]
-    return torch.from_numpy(np.stack(resized)).permute(0, 3, 1, 2).contiguous() / 255
+    return torch.from_numpy(np.stack(resized)).permute(0, 3, 1, 2).contiguous().float() / 255
 
 # %% ../../nbs/encoders/encoder.ipynb #2edec1ee
 class Encoder:
@@ -151,9 +151,14 @@ class CodeEncoder(Encoder):
         super().__init__(config, device)
         self.code = load_code(config.source)
         self.model = UserModel(self.code.function)
-        borrowed.enter_context(self.code.surroundings())
-        borrowed.enter_context(self.model.using(device, config.weights, config.weights_key))
+        self._layers = LayerReader(self.model.module)
+        # timm reads the stages of its own models, but not past a `forward` that somebody else wrote.
+        forward = getattr(self.code.function, "forward", None)
+        self._is_timm = hasattr(self.code.function, "forward_intermediates") and forward.__module__.startswith("timm.")
         pixels = to_pixels(fixed_pictures()[1:], config.size)
+        borrowed.enter_context(self.code.surroundings())
+        with self._running(pixels):
+            borrowed.enter_context(self.model.using(device, config.weights, config.weights_key))
         with self._running(pixels), seeded(0), torch.no_grad():
             self.weights_digest = self.model.observe(self._input(pixels))
 
@@ -167,21 +172,20 @@ class CodeEncoder(Encoder):
     def _features(self, pixels: Tensor, layers: Sequence[Any], precision: Precision) -> list[Features]:
         module: Any = self.model.module
         run = partial(self.model, self._input(pixels))
-        are_numbers = all(isinstance(layer, int) for layer in layers)
         with inference("float32", self.device):
             if layers[0] is None:
                 return [Features(run())]
-            if are_numbers and hasattr(module, "forward_intermediates"):  # one of timm's
+            if self._is_timm and all(isinstance(layer, int) for layer in layers):
                 stages = len(run(partial(module.forward_intermediates, intermediates_only=True)))
                 return run(partial(intermediates, module, indices=[block_index(n, stages) for n in layers], norm=False))
-            outputs = read_layers(module, [layer_name(module, layer) for layer in layers], run, are_numbers)
-            return list(map(Features, outputs))
+            return list(map(Features, self._layers(layers, run)))
 
     def describe(self, layer: Any) -> dict[str, str]:
-        if isinstance(layer, int) and hasattr(self.model.module, "forward_intermediates"):
+        if isinstance(layer, int) and self._is_timm:
             name = f"stage {layer} of forward_intermediates"
         else:
             name = "last" if layer is None else layer_name(self.model.module, layer)
+            name += f", its last call of {self._layers.calls[name]}" if self._layers.calls[name] > 1 else ""
         return {"layer": name, "weights": weights_name(self.config, self.model.weights_key)}
 
 

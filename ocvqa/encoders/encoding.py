@@ -54,16 +54,23 @@ def encode_batch(
     found = giver.features(to_pixels(pictures, first.size), [each.layer for each in configs], seed)
     return [giver.read(features, len(batch), each) for features, each in zip(found, configs, strict=True)]
 
-# %% ../../nbs/encoders/encoding.ipynb #628bb8a6
+# %% ../../nbs/encoders/encoding.ipynb #ec82d8a0
 def sample_batches(images: ImageSet) -> list[range]:
     """Up to four batches, spread over a shard."""
     batches = batches_of(images, CPU_BATCH)
     return batches[:: -(-len(batches) // 4)]
 
 
+def _sketch(found: Encoded) -> Behaviour:
+    """The tokens are also sketched standardised, as readers take them, so that a change to a faint feature shows."""
+    rows = found.tokens.reshape(-1, found.tokens.shape[2])
+    least = 1e-3 * np.abs(rows).max(0) + 1e-6 * np.abs(rows).max() + 1e-30  # below which a spread is rounding
+    return behaviour_of(found.tokens, found.masks) + behaviour_of(found.tokens / np.maximum(rows.std(0), least))[1:]
+
+
 def sketches(encoder: Encoder, configs: Sequence[EncoderConfig], images: ImageSet, batch: range) -> list[Behaviour]:
     found = encode_batch(encoder, configs, images, batch, list(map(images.image, batch)))
-    return [behaviour_of(each.tokens, each.masks) for each in found]
+    return list(map(_sketch, found))
 
 # %% ../../nbs/encoders/encoding.ipynb #6a7b9766
 class _ShardWriter:
@@ -118,7 +125,7 @@ def encode_images(configs: dict[Path, EncoderConfig], image_shard: Path, device:
             for writer, each in zip(writers, found, strict=True):
                 writer.add(batch, each, pictures)
             if first.kind == "code" and device == "cpu" and batch in sample_batches(images):
-                sample.append([behaviour_of(each.tokens, each.masks) for each in found])
+                sample.append(list(map(_sketch, found)))
     if first.kind == "code" and device != "cpu":
         with open_encoder(first) as encoder:
             sample = [sketches(encoder, settings, images, batch) for batch in sample_batches(images)]

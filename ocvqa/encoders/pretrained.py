@@ -147,6 +147,14 @@ def load_transformer(model_class: Any, files: Pretrained | str, **options: Any) 
             reports.enable_progress_bar()
     if missing := sorted(key for key in loaded["missing_keys"] if "pooler" not in key):
         raise InputError(f"{source}: the weights lack {len(missing)} tensors, such as {missing[0]}")
+    parts = tuple(
+        f"{name}." for name, _ in model.named_children()
+    )  # a checkpoint's heads may go, but not more of these
+    extra = [key for key in loaded["unexpected_keys"] if key.startswith(parts) and "mask_token" not in key]
+    if extra and folder is None:
+        raise InputError(
+            f"{source}: does not fit the model, which has no place for {len(extra)} tensors, such as {min(extra)}"
+        )
     return model.eval().requires_grad_(False)
 
 # %% ../../nbs/encoders/pretrained.ipynb #835aab4f

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ..core.errors import InputError, unknown
 from .names import BUILTIN_SOURCES, parse_source, split_suffix
 from .planned import PlannedEncoder
-from .sources.user_code import load_code
+from .sources.user_code import forget_loaded_code
 from .sweeps import EncoderEntry, points_of
 from ..protocol.representations import BASELINES, BUILTIN, Representation, compose
 from ..protocol.variants import VARIANTS, Variant
@@ -53,7 +53,7 @@ class Resolver:
     """Resolves the names of one command. `named` are the user's own entries."""
 
     def __init__(self, named: Mapping[str, EncoderEntry] | None = None) -> None:
-        load_code.cache_clear()  # an edited file is read again
+        forget_loaded_code()  # an edited file is read again
         self._named = dict(named or {})
         self._planned: dict[tuple[str, EncoderEntry], list[PlannedEncoder]] = {}
         self._by_name: dict[str, PlannedEncoder] = {}

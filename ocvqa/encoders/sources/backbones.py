@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from ..config import EncoderConfig
 from ..grids import Patches
-from .layers import Layer, layer_name, read_layers
+from .layers import Layer, LayerReader
 
 # %% ../../../nbs/encoders/sources/backbones.ipynb #52f53190
 class Features(NamedTuple):
@@ -48,7 +48,7 @@ class Backbone(ABC):
 
     def __init__(self, model: Any, config: EncoderConfig, weights_key: str = "") -> None:
         self.model, self.config, self.weights_key = model.eval().requires_grad_(False), config, weights_key
-        self.final_norm, self.patches = config.final_norm, None
+        self.final_norm, self.patches, self._layers = config.final_norm, None, LayerReader(model)
         self.has_layer_norm = any(map(is_layer_norm, model.modules()))
         self.trial = torch.rand(1, 3, config.size, config.size, generator=torch.Generator().manual_seed(0)) / 2
 
@@ -74,9 +74,7 @@ class Backbone(ABC):
 
     def hooked(self, images: Tensor, layers: Sequence[Layer]) -> list[Any]:
         """The hidden states that these submodules give. Both libraries put those first in a tuple."""
-        names = [layer_name(self.model, layer) for layer in layers]
-        stop_early = all(isinstance(layer, int) for layer in layers)
-        outputs = read_layers(self.model, names, lambda: self.run(images), stop_early)
+        outputs = self._layers(layers, lambda: self.run(images))
         return [output[0] if isinstance(output, tuple | list) else output for output in outputs]
 
     def features_of(self, state: Any, pooled: Tensor | None = None) -> Features:

@@ -8,6 +8,7 @@ __all__ = ['arrays_in', 'Output', 'read_output', 'arrange_tokens', 'arrange_mask
 # %% ../../../nbs/encoders/sources/outputs.ipynb #6e73fd28
 import dataclasses
 import math
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -68,6 +69,7 @@ class Output(NamedTuple):
     is_set: bool  # slots, which never tile the image
     slots: int = 0  # how many masks to expect
     paths: tuple[str, str | None] = ("", None)  # of the tokens and of the masks
+    like_masks: tuple[str, ...] = ()  # the paths of arrays whose names suggest masks
 
 
 def _numbers(array: Tensor | np.ndarray) -> np.ndarray:
@@ -95,7 +97,8 @@ def read_output(output: Any, config: EncoderConfig) -> Output:
         and (masks.shape[1] == frames or masks.shape[1:3] == (config.frames, slots))
     ):
         masks = masks[:, -1]
-    return Output(tokens, masks, is_set, slots, (place, masks_at))
+    like_masks = tuple(path for path in arrays if re.search("mask|attn|attention|alpha", path.lower()))
+    return Output(tokens, masks, is_set, slots, (place, masks_at), like_masks)
 
 # %% ../../../nbs/encoders/sources/outputs.ipynb #43f4626f
 def _flattened(values: np.ndarray, axes: Axes) -> tuple[np.ndarray, Grid | None]:

@@ -18,27 +18,61 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.weak import WeakIdKeyDictionary
 
+from ...core.errors import InputError
 from .checkpoints import load_weights
 from .device_transfer import OnOneDevice
+
+# %% ../../../nbs/encoders/sources/user_model.ipynb #f8dfb8f2
+def _set_mode(module: nn.Module, training: bool) -> None:
+    with contextlib.suppress(NotImplementedError):  # an exported module has no modes
+        module.train(training)
+
+
+def _is_plain(tensor: Tensor | None) -> bool:
+    return tensor is not None and not nn.parameter.is_lazy(tensor) and tensor.layout == torch.strided
+
+
+class _Snapshot:
+    """What running or switching the mode may change in one module, without its children."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self.training = getattr(module, "training", None)  # a frozen TorchScript module has none
+        self.buffers = {name: each.clone() for name, each in module.named_buffers(recurse=False) if _is_plain(each)}
+        self._gradients = [
+            (each, each.requires_grad, None if each.grad is None else each.grad.clone())
+            for each in module.parameters(recurse=False)
+        ]
+
+    def restore(self, module: nn.Module) -> None:
+        if self.training is not None:
+            module.training = self.training
+        for name, values in self.buffers.items():
+            now = getattr(module, name, None)
+            if _is_plain(now) and now.shape == values.shape and not torch.equal(now, values):  # type: ignore[union-attr, arg-type]
+                with torch.inference_mode():
+                    now.copy_(values)  # type: ignore[union-attr]
+        for parameter, requires_grad, gradient in self._gradients:
+            parameter.requires_grad, parameter.grad = requires_grad, gradient
 
 # %% ../../../nbs/encoders/sources/user_model.ipynb #67579a85
 class EvalMode:
     """Puts modules in evaluation mode, and remembers how to restore them."""
 
     def __init__(self) -> None:
-        self.modules = WeakIdKeyDictionary()  # to their training flags and buffers, outer ones first
+        self.modules = WeakIdKeyDictionary()  # to their snapshots
         self._thread = threading.get_ident()
 
     def add(self, module: nn.Module) -> None:
         if module in self.modules:
             return
         for each in module.modules():
-            buffers = [buffer for buffer in each.buffers(recurse=False) if not nn.parameter.is_lazy(buffer)]
-            self.modules.setdefault(each, (each.training, [(buffer, buffer.clone()) for buffer in buffers]))
-        module.eval()
+            if each not in self.modules:
+                self.modules[each] = _Snapshot(each)
+        _set_mode(module, False)
 
     def add_running(self, *called: Any) -> None:
         """Add the modules on the call stack. As a forward pre-hook, also the one that is about to run."""
@@ -56,13 +90,14 @@ class EvalMode:
                 self.add(module)
 
     def restore(self) -> None:
-        for module, (training, buffers) in list(self.modules.items()):
-            if module.training != training:
-                module.train(training)
-            with torch.inference_mode():
-                for buffer, values in buffers:
-                    if buffer.shape == values.shape and not torch.equal(buffer, values):
-                        buffer.copy_(values)
+        snapshots = list(self.modules.items())
+        for module, snapshot in sorted(snapshots, key=lambda each: not each[1].training):
+            if snapshot.training not in (None, getattr(module, "training", None)):
+                _set_mode(
+                    module, snapshot.training
+                )  # which a module may have overridden, and which reaches its children
+        for module, snapshot in snapshots:
+            snapshot.restore(module)
 
 # %% ../../../nbs/encoders/sources/user_model.ipynb #02b700f4
 class _Reads(TorchFunctionMode):
@@ -80,6 +115,16 @@ class _Reads(TorchFunctionMode):
         return function(*args, **(kwargs or {}))
 
 
+class _Dropout(TorchDispatchMode):
+    """Notices dropout in a module that we cannot see, as behind a TorchScript method."""
+
+    ran = False
+
+    def __torch_dispatch__(self, function: Any, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
+        self.ran |= str(function) in ("aten.bernoulli_.float", "aten.native_dropout.default")
+        return function(*args, **(kwargs or {}))
+
+
 def _digest(tensors: list[Tensor]) -> str:
     digest = hashlib.sha256()
     for tensor in {id(each): each for each in tensors if not each.is_meta}.values():
@@ -88,6 +133,23 @@ def _digest(tensors: list[Tensor]) -> str:
         digest.update(f"{tuple(values.shape)}{values.dtype}".encode())
         digest.update(values.contiguous().flatten().view(torch.uint8).numpy().data)
     return digest.hexdigest()
+
+# %% ../../../nbs/encoders/sources/user_model.ipynb #3b78c9a4
+@contextlib.contextmanager
+def _with_weights(module: Any, path: str, key: str | None) -> Iterator[str]:
+    """Weights change in training mode, since evaluation mode may cache or merge what it makes of them."""
+    if module is None:
+        raise InputError(f"{path}: weights can only be loaded into an nn.Module, and this is a function")
+    _set_mode(module, True)
+    state = {name: each for name, each in module.state_dict().items() if not nn.parameter.is_lazy(each)}
+    before = copy.deepcopy(state)
+    try:
+        found = load_weights(module, path, key)
+        _set_mode(module, False)
+        yield found
+    finally:
+        _set_mode(module, True)
+        module.load_state_dict(before, strict=False)
 
 # %% ../../../nbs/encoders/sources/user_model.ipynb #75b00a83
 class UserModel:
@@ -104,18 +166,17 @@ class UserModel:
     def using(self, device: str, weights: str | None = None, key: str | None = None) -> Iterator[None]:
         with contextlib.ExitStack() as undo:
             self._eval, self._device = EvalMode(), torch.device(device)
-            if weights:
-                if self.module is not None:
-                    undo.callback(self.module.load_state_dict, copy.deepcopy(self.module.state_dict()))
-                self.weights_key = load_weights(self.module, weights, key)
             if self.module is not None:
                 away = [each.device for each in self.module.parameters() if not each.is_cpu]
                 if away:
                     self._device = away[0]
                 elif device != "cpu":
                     undo.callback(self.module.to(device).cpu)
-                self._eval.add(self.module)
             undo.callback(self._eval.restore)
+            if self.module is not None:
+                self._eval.add(self.module)
+            if weights:
+                self.weights_key = undo.enter_context(_with_weights(self.module, weights, key))
             yield
 
     def __call__(self, given: Any, function: Callable | None = None) -> Any:
@@ -142,12 +203,16 @@ class UserModel:
             dtypes = (each.dtype for module in self._eval.modules for each in module.parameters())
             self._dtype = next((dtype for dtype in dtypes if dtype.is_floating_point), torch.float32)
             first = self._reads(given)
-        inputs = tree_leaves(given)
-        steady = [
-            tensor
-            for tensor, version in self._reads(tree_map_only(Tensor, Tensor.clone, given)).items()
-            if first.get(tensor) == version and not any(tensor is each for each in inputs)
-        ]
-        parameters = [each for module in self._eval.modules for each in module.parameters(recurse=False)]
-        buffers = [values for _, buffers in self._eval.modules.values() for _, values in buffers]
-        return _digest([each for each in (*parameters, *buffers, *steady) if not nn.parameter.is_lazy(each)])
+        with _Dropout() as dropout:
+            second = self._reads(given)
+        if dropout.ran:
+            raise InputError("it applies dropout that our evaluation mode does not reach; call .eval() on its modules")
+        inputs = {id(each) for each in tree_leaves(given)}
+        steady = [each for each, version in second.items() if first.get(each) == version and id(each) not in inputs]
+        changing = {id(each) for each, version in second.items() if first.get(each) != version}  # such as counters
+        state = [each for module in self._eval.modules for each in module.parameters(recurse=False)]
+        for module, snapshot in self._eval.modules.items():
+            caches = getattr(module, "_non_persistent_buffers_set", ())  # which count if they are read
+            names = [name for name in snapshot.buffers if name not in caches]
+            state += [each for name in names if id(each := getattr(module, name)) not in changing]
+        return _digest([each for each in (*state, *steady) if not nn.parameter.is_lazy(each)])
