@@ -130,7 +130,8 @@ def test_every_generator_is_seeded():
 def test_ctrl_c_while_the_scheduler_works_leaves_no_traceback(squares, tmp_path):
     (code := tmp_path / "mine.py").write_text("def encode(images): return images[..., ::32, ::32]")
     command = [OCVQA, "probe", f"{code}:encode", "--world", squares, "--set", "steps=1000000", "--home", tmp_path]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+    as_in_a_terminal = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **as_in_a_terminal) as process:
         while not any(tmp_path.glob("artifacts/object-probe/*.partial")):
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.1)

@@ -9,6 +9,7 @@ __all__ = ['allow_fork', 'forbid_fork', 'can_fork', 'kill_descendants', 'die_wit
 import codecs
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import cloudpickle
 import psutil
@@ -60,26 +62,24 @@ def die_with(parent: int) -> None:
 # %% ../../nbs/engine/processes.ipynb #241ddf8f
 _START = """
 import signal, sys
-signal.signal(signal.SIGINT, signal.SIG_IGN)
+on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
 sys.path[:] = sys.argv[3:]
 from ocvqa.engine.processes import _serve
-_serve(*sys.argv[1:3])
+_serve(*sys.argv[1:3], on_interrupt)
 """
 
 
-def _serve(folder: str, parent: str) -> None:
-    import signal
-
+def _serve(folder: str, parent: str, on_interrupt: Any) -> None:
     die_with(int(parent))
     allow_fork()
     work, outcome = cloudpickle.loads(Path(folder, "work").read_bytes()), {}
     try:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGINT, on_interrupt)
         work()
     except OcvqaError as error:
         outcome = {"error": str(error), "is_input": isinstance(error, InputError)}
     except KeyboardInterrupt:
-        outcome = {"error": "interrupted"}
+        outcome = {"interrupted": True}
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     write_json(Path(folder, "outcome.json"), outcome)
 
@@ -108,5 +108,7 @@ def in_subprocess(work: Callable[[], object], defaults: Mapping[str, str] | None
                 raise
         reply = Path(folder, "outcome.json")
         outcome = read_json(reply) if reply.exists() else {"error": "the run ended unexpectedly; see above"}
+    if outcome.get("interrupted"):
+        raise KeyboardInterrupt
     if "error" in outcome:
         raise (InputError if outcome.get("is_input") else OcvqaError)(outcome["error"])
