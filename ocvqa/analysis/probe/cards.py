@@ -121,7 +121,8 @@ class Card:
         missed = {cell.world: cell.found for cell in self.scores if cell.found is not None and cell.found < 200 / 3}
         return [
             f"{self.representation}: the probe found only {found:.0f}% of the objects in {world}, so its score there "
-            "says more about finding objects than about reading them. Tokens need a grid, masks or their position."
+            "says more about finding objects than about reading them. "
+            "Its tokens may not follow the objects, or may lack a position or masks."
             for world, found in missed.items()
         ]
 
