@@ -86,7 +86,7 @@ def test_each_seed_draws_its_own_held_out_set(smoke, home):
 
 @pytest.mark.long
 def test_every_variant_trains(smoke, home):
-    variants = ["ca", "kmeans7", "kmeans128", "ca-pretrained", "sa"]
+    variants = ["ca", "kmeans7", "kmeans128", "ca-pretrained", "sa", "slot-masks", "true-masks", "global"]
     names = ["dinosaurv2+ca", *(f"dinov2+{variant}" for variant in variants)]
     chosen = ["--set", f"representations={','.join(names)}"]
     results = pd.read_csv(ocvqa_json("run", TINY, *chosen, "--home", home)["results"])
