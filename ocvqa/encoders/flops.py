@@ -33,6 +33,10 @@ class _Counter(TorchDispatchMode):
             result = function(*args, **kwargs)
             self.flops += flop_registry[operation](*args, **kwargs, out_val=result) // 2
             return result
+        if operation.__name__ in ("_cdist_forward", "_euclidean_dist"):
+            result = function(*args, **kwargs)
+            self.flops += result.numel() * args[0].shape[-1]
+            return result
         if function.namespace == "aten":
             with self:  # in inference mode, `linear` and its like arrive whole
                 if (result := function.decompose(*args, **kwargs)) is not NotImplemented:
