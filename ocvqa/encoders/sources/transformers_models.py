@@ -43,7 +43,7 @@ def _load_model(files: Pretrained, config: EncoderConfig) -> tuple[Any, str]:
     found = read_weights(config.weights, list(model.state_dict())[:1], config.weights_key)
     return load_transformer(type(model), config.weights, config=sizes, state_dict=found.state), found.key
 
-# %% ../../../nbs/encoders/sources/transformers_models.ipynb #579e825f
+# %% ../../../nbs/encoders/sources/transformers_models.ipynb #a863b27a
 _RESHAPING = ("do_resize", "do_center_crop", "do_pad", "do_thumbnail", "do_crop_margin", "do_align_long_axis")
 
 
@@ -62,6 +62,18 @@ def _load_processor(files: Pretrained, size: int) -> Any:
     if hasattr(processor, "max_num_patches"):  # a model of variable resolution then gets no padding
         processor.max_num_patches = (size // processor.patch_size) ** 2
     return processor
+
+
+def _process(processor: Any, images: Tensor) -> dict[str, Tensor]:
+    """The model's inputs for `images` in 0..1.
+
+    A processor that would only divide by 255 is given them as they are. Its fused arithmetic rounds otherwise, and the
+    probe's pointer can turn a last bit into a point of accuracy.
+    """
+    divides = getattr(processor, "do_rescale", False) and getattr(processor, "rescale_factor", 0) == 1 / 255
+    if divides and not getattr(processor, "rescale_offset", False):
+        return dict(processor(images, do_rescale=False, return_tensors="pt"))
+    return dict(processor((255 * images).round().byte(), return_tensors="pt"))
 
 # %% ../../../nbs/encoders/sources/transformers_models.ipynb #175e2c32
 class _Layout:
@@ -96,7 +108,7 @@ class TransformersBackbone(Backbone):
             self.patches = find_patches(self._embed, self.trial)
 
     def run(self, images: Tensor, **options: Any) -> Any:
-        given = dict(self._processor((255 * images).round().byte(), return_tensors="pt"))
+        given = _process(self._processor, images)
         if self.model.config.model_type == "vit_mae":  # which would shuffle its patches by random noise
             count = (images.shape[-1] // self.model.config.patch_size) ** 2
             given["noise"] = torch.arange(count).float().expand(len(images), -1)
