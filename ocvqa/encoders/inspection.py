@@ -22,6 +22,7 @@ from ..datasets.frozen import fixed_pictures
 from .config import Axes, EncoderConfig, idle_settings
 from .encoder import BackboneEncoder, CodeEncoder, Encoded, Encoder, encoded, open_encoder, to_pixels
 from .grids import follows_the_image, neighbours_resemble
+from .masks import has_mask_each
 from .pretrained import Pretrained, hash_files
 from .sources.arrays import KeyedArrays
 from .sources.outputs import Output, read_output
@@ -71,7 +72,7 @@ def _inspection(
     tokens_at, masks_at = output.paths
     read = {"output": tokens_at or "its only array", **read, **({"masks": masks_at} if masks_at else {})}
     masks, shape = 0 if found.masks is None else found.masks.shape[1], (found.tokens.shape[1], found.tokens.shape[2])
-    if found.grid is None and masks and masks - shape[0] not in (0, 1):
+    if found.grid is None and masks and not has_mask_each(shape[0], masks):
         tell(f"{config.source}: its {shape[0]} tokens get no centres, since it has {masks} masks")
     if found.grid is None and config.masks is None and not masks and output.like_masks:
         tell(f"{config.source}: no output is called masks; masks={output.like_masks[0]} would give centres")
@@ -83,7 +84,7 @@ def _inspect_arrays(config: EncoderConfig) -> Inspection:
     output = read_output(arrays.batch(keys := sorted(arrays.images)[:8]), config)
     config = replace(config, axes=_axes(output.tokens.shape[1:], config))
     found, is_map = encoded(output, len(keys), config), len(config.axes or output.tokens.shape[1:]) > 2
-    are_slots = found.masks is not None and found.masks.shape[1] - found.tokens.shape[1] in (0, 1)
+    are_slots = found.masks is not None and has_mask_each(found.tokens.shape[1], found.masks.shape[1])
     if found.grid and not (config.grid or is_map) and (are_slots or not neighbours_resemble(found.tokens, found.grid)):
         config, found = replace(config, grid=False), found._replace(grid=None)
     read = {"layer": "as stored", "weights": Path(config.source).name}
@@ -101,7 +102,7 @@ def _settle_layout(encoder: Encoder, pixels: Tensor) -> tuple[Output, Encoded]:
     if config.grid is not None or len(config.axes or output.tokens.shape[1:]) > 2:
         return output, found
     count = found.tokens.shape[1]
-    if found.masks is not None and found.masks.shape[1] - count in (0, 1):  # slots, even if they start on a grid
+    if found.masks is not None and has_mask_each(count, found.masks.shape[1]):  # slots, even if they start on a grid
         encoder.config = replace(config, grid=False)
         return output, found._replace(grid=None)
     side = math.isqrt(count)

@@ -18,6 +18,7 @@ from .cache_validation import check_named_arrays, choose_versions
 from .centres import append_centres, first_slot_mask
 from .encoding import encode_images
 from .inspection import inspect_encoder, pretrained_fingerprint
+from .masks import has_mask_each
 from .planned import PlannedEncoder, last_written
 from .pretrained import Pretrained
 from .sources.arrays import KeyedArrays
@@ -154,7 +155,7 @@ CENTRES = Stage("centres", append_centres, _centres_cost)
 def centred_job(encoder: PlannedEncoder, tokens: Job) -> Job:
     """`tokens` with their centres, if they are slots with masks, and else as they are."""
     found, background = encoder.inspection, encoder.config.background_mask
-    if not found.is_set or found.masks - found.shape[0] not in (0, 1):
+    if not found.is_set or not has_mask_each(found.shape[0], found.masks):
         return tokens
     first_slot_mask(found.shape[0], found.masks, background, encoder.config.source)  # refuses before any work
     return shard_job(CENTRES, f"centred {encoder.name}", tokens, token_shard=tokens, background=background)
