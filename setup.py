@@ -10,7 +10,7 @@ parser.read("settings.ini", encoding="utf-8")
 settings = parser["DEFAULT"]
 
 # Folders that ship inside the package although they live beside it.
-SHIPPED = {"ocvqa.data": "data", "ocvqa.reports": "nbs/reports"}
+SHIPPED = {"ocvqa.shipped": "data", "ocvqa.reports": "nbs/reports"}
 
 
 def lines(key: str) -> list[str]:

@@ -31,10 +31,10 @@ website:
           - guide/reproducing.md
       - section: The method
         contents:
-          - worlds/splits.ipynb
-          - worlds/sampling.ipynb
-          - questions/executor.ipynb
-          - questions/generator.ipynb
+          - data/worlds/splits.ipynb
+          - data/worlds/sampling.ipynb
+          - data/questions/executor.ipynb
+          - data/questions/generator.ipynb
           - encoders/encoder.ipynb
           - models/slot_attention.ipynb
           - models/dinosaur.ipynb
@@ -42,9 +42,9 @@ website:
           - models/cross_attention.ipynb
           - models/reader.ipynb
           - models/flops.ipynb
-          - analysis/statistics.ipynb
-          - training/probe/pointer.ipynb
-          - training/probe/heads.ipynb
+          - report/statistics.ipynb
+          - probing/pointer.ipynb
+          - probing/heads.ipynb
       - section: Results and limits
         contents:
           - guide/results.ipynb
@@ -57,5 +57,4 @@ website:
       - section: Reference
         contents: [api.ipynb, guide/cli.md, guide/config.md, guide/formats.md, guide/contributing.md, guide/citing.md]
       - section: Internals  # last; tools/pages.py gives each folder a page of contents
-        contents: [core, engine, protocol, worlds, render, questions, datasets, models, encoders, training,
-                   analysis, reporting, experiments, bench, explore, cli.ipynb, launch.ipynb]
+        contents: [core, engine, data, models, encoders, report, probing, vqa, bench, api, cli.ipynb, launch.ipynb]

@@ -22,13 +22,13 @@ _all_ = [
     "OcvqaError",
 ]
 _HOMES = {
-    "probe": "explore.scoring",
-    "leaderboard": "explore.scoring",
-    "compare": "explore.compare",
-    "open_dataset": "explore.own_model",
-    "score": "explore.own_model",
-    "open_results": "explore.results_view",
-    "open_world": "explore.world_view",
+    "probe": "api.object_probe",
+    "leaderboard": "api.object_probe",
+    "compare": "api.compare",
+    "open_dataset": "api.own_model",
+    "score": "api.own_model",
+    "open_results": "api.results",
+    "open_world": "api.views",
     "InputError": "core.errors",
     "OcvqaError": "core.errors",
 }

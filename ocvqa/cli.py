@@ -25,8 +25,8 @@ from tabulate import tabulate
 
 from .core.errors import InputError, OcvqaError
 from .core.files import size_text
-from .engine.processes import allow_fork
 from .engine.store import default_home
+from .engine.subprocesses import allow_fork
 
 # %% ../nbs/cli.ipynb #bf2dff7e
 class _Output(NamedTuple):
@@ -36,21 +36,22 @@ class _Output(NamedTuple):
 
 
 def _what_was_read(read: dict[str, dict[str, str]]) -> str:
-    from ocvqa.protocol.names import describe_read
+    from ocvqa.encoders.names import describe_read
 
     return "\n".join(f"{name}: {describe_read(each)}" for name, each in read.items())
 
 
 def _pipeline(args: Namespace) -> Any:
-    from ocvqa.experiments.experiment import load_experiment, parse_overrides
-    from ocvqa.experiments.pipeline import Pipeline
+    from ocvqa.core.settings import parse_overrides
+    from ocvqa.vqa.experiment import load_experiment
+    from ocvqa.vqa.pipeline import Pipeline
 
     overrides = parse_overrides(args.set) | ({"only": ",".join(args.only)} if args.only else {})
     return Pipeline(load_experiment(args.experiment, overrides), default_home(args.home))
 
 
 def _run(args: Namespace) -> _Output:
-    from ocvqa.analysis.results import summary
+    from ocvqa.report.results import summary
 
     pipeline = _pipeline(args)
     paths = pipeline.run(default_home(args.home), args.workers, args.device)
@@ -82,9 +83,9 @@ def _plan(args: Namespace) -> _Output:
 
 # %% ../nbs/cli.ipynb #ef9904f5
 def _report(args: Namespace) -> _Output:
-    from ocvqa.analysis.merging import merge_results
-    from ocvqa.experiments.finding import find_results
-    from ocvqa.reporting.report import build_report
+    from ocvqa.api.results import find_results
+    from ocvqa.vqa.analysis.merging import merge_results
+    from ocvqa.vqa.report.build import build_report
 
     home = default_home(args.home)
     sources = [find_results(source, home) for source in args.results]
@@ -96,7 +97,7 @@ def _report(args: Namespace) -> _Output:
 
 
 def _difference(args: Namespace) -> _Output:
-    from ocvqa.explore.results_view import open_results
+    from ocvqa.api.results import open_results
 
     rows = open_results(args.results, args.home).difference(args.first, args.second)
     table = tabulate(rows, "keys", showindex=False, floatfmt="+.1f")
@@ -105,8 +106,8 @@ def _difference(args: Namespace) -> _Output:
 
 # %% ../nbs/cli.ipynb #b5dc8ce4
 def _probe(args: Namespace) -> _Output:
-    from ocvqa.experiments.experiment import parse_overrides
-    from ocvqa.experiments.probing import Probing
+    from ocvqa.core.settings import parse_overrides
+    from ocvqa.probing.run import Probing
 
     def named(text: str) -> tuple[str | None, str]:
         name, equals, source = text.partition("=")
@@ -126,7 +127,7 @@ def _probe(args: Namespace) -> _Output:
 
 
 def _leaderboard(args: Namespace) -> _Output:
-    from ocvqa.explore.scoring import leaderboard
+    from ocvqa.api.object_probe import leaderboard
 
     rows = leaderboard(*args.cards, against=args.against, home=args.home)
     shown = rows[["rank", "representation", "seen", "unseen", "ci_low", "ci_high", *rows.filter(like="difference")]]
@@ -136,14 +137,15 @@ def _leaderboard(args: Namespace) -> _Output:
 
 # %% ../nbs/cli.ipynb #08e09ed2
 def _chosen(args: Namespace) -> tuple[Any, Any]:
-    from ocvqa.experiments.experiment import load_experiment, parse_overrides
-    from ocvqa.experiments.exporting import Choice
+    from ocvqa.core.settings import parse_overrides
+    from ocvqa.vqa.experiment import load_experiment
+    from ocvqa.vqa.external.export import Choice
 
     return load_experiment(args.experiment, parse_overrides(args.set)), Choice(args.world, args.split, args.seed)
 
 
 def _export(args: Namespace) -> _Output:
-    from ocvqa.experiments.exporting import export_dataset
+    from ocvqa.vqa.external.export import export_dataset
 
     experiment, choice = _chosen(args)
     sets = export_dataset(
@@ -154,9 +156,9 @@ def _export(args: Namespace) -> _Output:
 
 # %% ../nbs/cli.ipynb #51954a13
 def _images(args: Namespace) -> _Output:
-    from ocvqa.experiments.experiment import parse_overrides
-    from ocvqa.experiments.exporting import export_images
-    from ocvqa.experiments.pools import pools_of
+    from ocvqa.core.settings import parse_overrides
+    from ocvqa.data.stages import export_images
+    from ocvqa.probing.pools import pools_of
 
     if args.experiment.lower() == "probe":
         pools = pools_of([args.world] if args.world else [], parse_overrides(args.set).get("dataset", {}))
@@ -175,8 +177,8 @@ def _images(args: Namespace) -> _Output:
 
 # %% ../nbs/cli.ipynb #da831247
 def _score(args: Namespace) -> _Output:
-    from ocvqa.experiments.experiment import parse_overrides
-    from ocvqa.explore.own_model import named_predictions, score_predictions
+    from ocvqa.api.own_model import named_predictions, score_predictions
+    from ocvqa.core.settings import parse_overrides
 
     asked = named_predictions(args.predictions, args.name, args.column)
     asked["choice"] = (args.world, args.split, args.seed)
@@ -187,8 +189,8 @@ def _score(args: Namespace) -> _Output:
 
 # %% ../nbs/cli.ipynb #53d00e05
 def _splits(args: Namespace) -> _Output:
-    from ocvqa.worlds.splits import make_splits
-    from ocvqa.worlds.world import load_world
+    from ocvqa.data.worlds.splits import make_splits
+    from ocvqa.data.worlds.world import load_world
 
     world = load_world(args.world)
     splits = make_splits(
@@ -200,8 +202,8 @@ def _splits(args: Namespace) -> _Output:
 
 
 def _questions(args: Namespace) -> _Output:
-    from ocvqa.questions.commands import write_questions
-    from ocvqa.worlds.world import load_world
+    from ocvqa.data.questions.commands import write_questions
+    from ocvqa.data.worlds.world import load_world
 
     vocabulary = load_world(args.world).vocabulary if args.world else None
     counts = write_questions(args.scenes, args.out, vocabulary, args.seed)
@@ -209,7 +211,7 @@ def _questions(args: Namespace) -> _Output:
 
 
 def _answer(args: Namespace) -> _Output:
-    from ocvqa.questions.commands import answer_questions
+    from ocvqa.data.questions.commands import answer_questions
 
     found = answer_questions(args.scenes, args.questions)
     return _Output(found, f"{found['agree']:,} of {found['questions']:,} answers agree with {args.questions}")
@@ -230,7 +232,7 @@ def _bench(args: Namespace) -> _Output:
 
 
 def _doctor(args: Namespace) -> _Output:
-    from ocvqa.experiments.doctor import examine
+    from ocvqa.api.doctor import examine
 
     checks = examine(default_home(args.home))
     table = tabulate([["ok" if c["ok"] else "FAIL", c["check"], c["detail"]] for c in checks], tablefmt="plain")

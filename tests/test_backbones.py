@@ -8,7 +8,7 @@ import transformers as T
 from timm.models._hub import save_for_hf
 
 from ocvqa.core.errors import InputError
-from ocvqa.datasets.frozen import fixed_pictures
+from ocvqa.data.datasets.frozen import fixed_pictures
 from ocvqa.encoders.config import EncoderConfig
 from ocvqa.encoders.encoder import BackboneEncoder, open_encoder, to_pixels
 from ocvqa.encoders.inspection import inspect_encoder

@@ -7,12 +7,12 @@ from math import log2
 import pandas as pd
 import pytest
 
-from ocvqa.analysis.claims import CLAIMS, judge
-from ocvqa.analysis.grid import Grid
-from ocvqa.analysis.results import Results
 from ocvqa.core.seeding import rng_for
-from ocvqa.protocol.names import MAIN_READERS, SPLITS
-from ocvqa.protocol.schemas import RUN
+from ocvqa.data.names import SPLITS
+from ocvqa.report.grid import Grid
+from ocvqa.report.results import Results
+from ocvqa.report.schemas import MAIN_READERS, RUN
+from ocvqa.vqa.analysis.claims import CLAIMS, judge
 
 pytestmark = pytest.mark.xdist_group("claims")
 FULL, LAST = 4096, 32

@@ -16,14 +16,15 @@ import pytest
 from bs4 import BeautifulSoup
 from scipy import stats
 
-from ocvqa.analysis.claims import CLAIMS, judge
-from ocvqa.analysis.grid import Grid
-from ocvqa.analysis.results import load_results
 from ocvqa.core.files import DATA
-from ocvqa.protocol.names import WORLDS, Reader
-from ocvqa.protocol.representations import representation
-from ocvqa.reporting.figures import id_against_cood
-from ocvqa.reporting.verdicts import evidence
+from ocvqa.data.names import WORLDS
+from ocvqa.encoders.representations import representation
+from ocvqa.report.grid import Grid
+from ocvqa.report.results import load_results
+from ocvqa.report.schemas import Reader
+from ocvqa.vqa.analysis.claims import CLAIMS, judge
+from ocvqa.vqa.report.paper_figures import id_against_cood
+from ocvqa.vqa.report.verdicts import evidence
 
 pytestmark = pytest.mark.xdist_group("claims page")
 SHIPPED = sorted(path.parent.name for path in DATA.glob("results/*/results.csv"))

@@ -17,18 +17,18 @@ from ocvqa.bench import gpu
 from ocvqa.core.errors import InputError
 from ocvqa.encoders.sources.user_code import register_object
 from ocvqa.engine import hardware
-from ocvqa.engine.accelerators import Accelerator
+from ocvqa.engine.hardware import Accelerator
 from ocvqa.engine.jobs import walk
-from ocvqa.engine.scheduler import companions
+from ocvqa.engine.runner import companions
 from ocvqa.engine.worker import attempt_together
-from ocvqa.experiments.experiment import load_experiment
-from ocvqa.experiments.pipeline import Pipeline, _placement
-from ocvqa.experiments.stages.readers import TRAIN
-from ocvqa.models.gpu import operators
+from ocvqa.models.fast.cuda import reader as operators
+from ocvqa.models.fast.cuda.verification import checked_logits
 from ocvqa.models.reader import Reader
-from ocvqa.training.batches import Sampler
-from ocvqa.training.checking import checked_logits
-from ocvqa.training.reader import gpu_steps, make_trainer, train_reader
+from ocvqa.models.training.batches import Sampler
+from ocvqa.models.training.reader import gpu_steps, make_trainer, train_reader
+from ocvqa.vqa.experiment import load_experiment
+from ocvqa.vqa.pipeline import Pipeline, _placement
+from ocvqa.vqa.stages.readers import TRAIN
 
 DEVICE = standin.NAME
 

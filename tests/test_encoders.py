@@ -10,7 +10,7 @@ from ocvqa.encoders.config import EncoderConfig
 from ocvqa.encoders.encoder import BackboneEncoder, to_pixels
 from ocvqa.encoders.inspection import inspect_encoder
 from ocvqa.encoders.pretrained import Pretrained
-from ocvqa.protocol.backbones import BACKBONES
+from ocvqa.encoders.representations import BACKBONES
 
 
 @pytest.mark.parametrize(("name", "stock_class"), [("dinov2", Dinov2Model), ("siglip2", SiglipVisionModel)])

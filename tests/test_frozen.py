@@ -2,7 +2,7 @@
 
 import pytest
 
-from ocvqa.datasets.frozen import FROZEN, MANIFEST, frozen_names, frozen_set
+from ocvqa.data.datasets.frozen import FROZEN, MANIFEST, frozen_names, frozen_set
 from ocvqa.engine.store import checksum
 
 # The checksum of each set's manifest. Add lines, and never change one: a changed set gets a new version.

@@ -12,16 +12,15 @@ from PIL import Image
 
 from ocvqa.core.errors import InputError
 from ocvqa.core.files import DATA
+from ocvqa.data.tokens import TokenStore, write_tokens
+from ocvqa.data.worlds.images import ImageSet
 from ocvqa.encoders.encoder import to_pixels
-from ocvqa.encoders.masks import SlotMasks
+from ocvqa.encoders.masks import SlotMasks, score_masks
 from ocvqa.encoders.sources.user_code import load_code, register_object
-from ocvqa.encoders.tokens import TokenStore, write_tokens
 from ocvqa.engine.jobs import walk
-from ocvqa.experiments.experiment import load_experiment
-from ocvqa.experiments.pipeline import Pipeline
-from ocvqa.experiments.stages.tokens import token_jobs
-from ocvqa.training.masks import score_masks
-from ocvqa.worlds.images import ImageSet
+from ocvqa.vqa.experiment import load_experiment
+from ocvqa.vqa.pipeline import Pipeline
+from ocvqa.vqa.stages.readers import token_jobs
 
 
 @pytest.fixture

@@ -11,15 +11,15 @@ from scipy.spatial.transform import Rotation
 
 from ocvqa.core.errors import InputError
 from ocvqa.core.files import DATA, write_json
-from ocvqa.datasets.importing import import_shard, open_folder
-from ocvqa.datasets.reading.config import DatasetConfig
-from ocvqa.datasets.scene_audit import combinations_in
+from ocvqa.data.datasets.audit import combinations_in
+from ocvqa.data.datasets.config import DatasetConfig
+from ocvqa.data.datasets.importing import import_shard, open_folder
+from ocvqa.data.questions.question_sets import load_questions
+from ocvqa.data.worlds.images import ImageSet
 from ocvqa.engine.jobs import walk
-from ocvqa.experiments.experiment import load_experiment
-from ocvqa.experiments.pools import pools_of
-from ocvqa.experiments.stages.data import datasets_of
-from ocvqa.questions.question_sets import load_questions
-from ocvqa.worlds.images import ImageSet
+from ocvqa.probing.pools import pools_of
+from ocvqa.vqa.experiment import load_experiment
+from ocvqa.vqa.stages.data import datasets_of
 
 EXAMPLE = {name: ImageSet([DATA / "examples/toy-photos" / name]) for name in ("train", "id", "cood")}
 

@@ -20,7 +20,7 @@ def interpreted():
     os.environ["TRITON_INTERPRET"] = "1"
     import torch
 
-    from ocvqa.models.gpu import operators
+    from ocvqa.models.fast.cuda import reader as operators
 
     torch.manual_seed(0)
     seed, values = torch.tensor(2**40 + 12345), torch.randn(3, 1000)
@@ -49,7 +49,7 @@ def compiled(cache):
     import triton
     from triton.backends.compiler import GPUTarget
 
-    from ocvqa.models.gpu import kernels
+    from ocvqa.models.fast.cuda import triton_kernels as kernels
 
     sizes = {}
     for card, numbers in [(75, "*fp32"), (80, "*bf16"), (90, "*bf16")]:

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from commands import ROOT, ocvqa, ocvqa_json, records
 
-from ocvqa.analysis.probe.cards import read_card
-from ocvqa.analysis.probe.leaderboard import board_of
-from ocvqa.protocol.benchmark import BENCHMARK, POOLS
+from ocvqa.probing.benchmark import BENCHMARK, POOLS
+from ocvqa.probing.cards import read_card
+from ocvqa.probing.leaderboard import board_of
 
 CARDS = sorted((ROOT / "data/leaderboard").iterdir())
 assert CARDS

@@ -10,11 +10,11 @@ from commands import ocvqa, ocvqa_json
 from release import pin
 
 from ocvqa import open_results
+from ocvqa.data.questions.question_sets import load_questions
+from ocvqa.data.worlds.images import ImageSet
 from ocvqa.engine.jobs import walk
-from ocvqa.experiments.experiment import load_experiment
-from ocvqa.experiments.stages.data import datasets_of
-from ocvqa.questions.question_sets import load_questions
-from ocvqa.worlds.images import ImageSet
+from ocvqa.vqa.experiment import load_experiment
+from ocvqa.vqa.stages.data import datasets_of
 
 WORLD = ["--world", "superclevr"]
 

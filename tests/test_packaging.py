@@ -26,7 +26,7 @@ def wheel(tmp_path_factory):
 
 def test_the_wheel_ships_the_data_and_the_report_notebooks(wheel):
     shipped = set(zipfile.ZipFile(wheel).namelist())
-    for folder, inside in [("data", "ocvqa/data"), ("nbs/reports", "ocvqa/reports"), ("ocvqa", "ocvqa")]:
+    for folder, inside in [("data", "ocvqa/shipped"), ("nbs/reports", "ocvqa/reports"), ("ocvqa", "ocvqa")]:
         files = [path.relative_to(ROOT / folder) for path in (ROOT / folder).rglob("*") if path.is_file()]
         wanted = {f"{inside}/{path}" for path in files if not any(part.startswith((".", "__p")) for part in path.parts)}
         assert wanted and not wanted - shipped

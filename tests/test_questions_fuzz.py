@@ -9,11 +9,11 @@ import pytest
 
 from ocvqa.core.errors import InputError
 from ocvqa.core.files import DATA
-from ocvqa.questions.clevr_files import read_scenes
-from ocvqa.questions.commands import answer_questions, write_questions
-from ocvqa.questions.question_sets import import_questions
-from ocvqa.questions.templates import read_templates
-from ocvqa.questions.toy import toy_scenes, toy_vocabulary
+from ocvqa.data.questions.clevr_files import read_scenes
+from ocvqa.data.questions.commands import answer_questions, write_questions
+from ocvqa.data.questions.question_sets import import_questions
+from ocvqa.data.questions.templates import read_templates
+from ocvqa.data.questions.toy_scenes import toy_scenes, toy_vocabulary
 
 JUNK = [None, True, -1, 0, 1, 2.5, 10**400, float("nan"), "", " ", "_", "red", "unique", "é\ud800", [], [[]], [0], {}]
 JUNK += [{"": {}}, {"left": 1}, ["left", "x"], "scene", "object2part", "count", "query_shape"]

@@ -8,18 +8,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ocvqa.datasets.question_audit import audit_questions
-from ocvqa.experiments.experiment import load_experiment
-from ocvqa.questions.executor import answer, trace
-from ocvqa.questions.generator import Generator, QuestionConfig
-from ocvqa.questions.marks import mark_questions
-from ocvqa.questions.programs import parse_program, program_json
-from ocvqa.questions.question_sets import generate_questions, load_questions
-from ocvqa.questions.scene_index import Lexicon, SceneIndex
-from ocvqa.questions.templates import FAMILIES
-from ocvqa.questions.toy import toy_scenes
-from ocvqa.worlds.vocabulary import Attribute, Term, Vocabulary, split_part_name
-from ocvqa.worlds.world import builtin_worlds, load_world
+from ocvqa.data.datasets.audit import audit_questions
+from ocvqa.data.questions.executor import answer, trace
+from ocvqa.data.questions.generator import Generator, QuestionConfig
+from ocvqa.data.questions.programs import parse_program, program_json
+from ocvqa.data.questions.question_sets import generate_questions, load_questions
+from ocvqa.data.questions.scene_index import Lexicon, SceneIndex
+from ocvqa.data.questions.tags import mark_questions
+from ocvqa.data.questions.templates import FAMILIES
+from ocvqa.data.questions.toy_scenes import toy_scenes
+from ocvqa.data.worlds.vocabulary import Attribute, Term, Vocabulary, split_part_name
+from ocvqa.data.worlds.world import builtin_worlds, load_world
+from ocvqa.vqa.experiment import load_experiment
 
 SMALL = QuestionConfig(families=("zero_hop", "one_hop"), max_filters=2, phrasings=1, synonyms=False, balance="string")
 BAD_ENGLISH = re.compile(r"\ba (?!uti|USB)[aeiou]|\ban (?!SUV)[^aeiou]|\ba other|sss|[_{}]|  |\b(\w+) \1\b")

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from ocvqa.questions.clevr_files import infer_vocabulary, read_scenes
-from ocvqa.questions.commands import answer_questions, write_questions
-from ocvqa.questions.question_sets import import_questions, load_questions
+from ocvqa.data.questions.clevr_files import infer_vocabulary, read_scenes
+from ocvqa.data.questions.commands import answer_questions, write_questions
+from ocvqa.data.questions.question_sets import import_questions, load_questions
 
 SAMPLES = Path(__file__).parents[2] / "shared" / "samples"
 pytestmark = pytest.mark.skipif(not SAMPLES.is_dir(), reason="the public sample files are not here")

@@ -7,16 +7,15 @@ import sys
 import numpy as np
 import pandas as pd
 
-from ocvqa.encoders.text import write_text
-from ocvqa.encoders.tokens import write_tokens
+from ocvqa.data.tokens import write_text, write_tokens
 
 # The paper's heads of two numbers and its dropout. The process kills itself as it reads its nth batch.
 RUN = """
 import itertools, signal, sys
 from pathlib import Path
 from ocvqa.models.reader import ReaderConfig
-from ocvqa.training.batches import Examples, Inputs
-from ocvqa.training.reader import ReaderTraining, train_reader
+from ocvqa.models.training.batches import Examples, Inputs
+from ocvqa.models.training.reader import ReaderTraining, train_reader
 
 data, out, fatal = Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3])
 read, reads = Examples.batch, itertools.count(1)

@@ -6,7 +6,7 @@ import pytest
 from commands import ROOT
 
 import ocvqa
-from ocvqa.analysis.probe.leaderboard import board_of
+from ocvqa.probing.leaderboard import board_of
 
 README = (ROOT / "README.md").read_text()
 

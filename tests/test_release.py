@@ -12,9 +12,9 @@ from release import pin
 from release.new_setting import keys_with_a_new_setting
 
 import ocvqa
-from ocvqa.analysis.probe.cards import read_card
-from ocvqa.analysis.probe.leaderboard import shipped_cards
 from ocvqa.engine.home import read_manifest
+from ocvqa.probing.cards import read_card
+from ocvqa.probing.leaderboard import shipped_cards
 
 pytestmark = pytest.mark.xdist_group("release")
 RELEASES = sorted(path.parent for path in pin.HERE.glob("*/keys.json"))

@@ -16,13 +16,13 @@ from PIL import Image
 
 from ocvqa.core.errors import InputError, OcvqaError
 from ocvqa.core.files import DATA
-from ocvqa.render import shards
-from ocvqa.render.renderer import APT_LINE, Renderer
-from ocvqa.render.shards import render_shard
-from ocvqa.render.shots import Prop, RenderConfig, Shot, shot_of
-from ocvqa.worlds.images import ImageSet
-from ocvqa.worlds.look import Look
-from ocvqa.worlds.world import builtin_worlds, load_world
+from ocvqa.data.render import shards
+from ocvqa.data.render.config import Prop, RenderConfig, Shot, shot_of
+from ocvqa.data.render.renderer import APT_LINE, Renderer
+from ocvqa.data.render.shards import render_shard
+from ocvqa.data.worlds.appearance import Look
+from ocvqa.data.worlds.images import ImageSet
+from ocvqa.data.worlds.world import builtin_worlds, load_world
 
 FAST = RenderConfig(size=64, samples=2, bounces=1, denoise=True)
 
@@ -234,8 +234,8 @@ def test_a_missing_library_is_explained(tmp_path, monkeypatch):
 def test_the_worker_ends_with_its_parent_even_during_a_long_render(tmp_path):
     script = """
 import threading
-from ocvqa.render.shards import RenderConfig, Renderer, propose_scenes, rng_for, shot_of
-from ocvqa.worlds.world import load_world
+from ocvqa.data.render.shards import RenderConfig, Renderer, propose_scenes, rng_for, shot_of
+from ocvqa.data.worlds.world import load_world
 world = load_world("clevrtex")
 renderer = Renderer(world, RenderConfig(samples=100_000))
 scene = next(propose_scenes(world, world.vocabulary.combinations(), renderer.geometry, rng_for(0, "test")))

@@ -12,20 +12,20 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from ocvqa.analysis import claims
-from ocvqa.analysis.grid import Grid
-from ocvqa.analysis.merging import merge_results
-from ocvqa.analysis.results import PAPER, load_results, write_results
 from ocvqa.core.errors import InputError
 from ocvqa.core.seeding import rng_for
+from ocvqa.data.names import SPLITS, WHOLE_OBJECT
+from ocvqa.encoders.representations import family, representation
 from ocvqa.engine.store import checksum
-from ocvqa.experiments import pipeline
-from ocvqa.experiments.experiment import load_experiment
-from ocvqa.protocol.names import SPLITS, WHOLE_OBJECT
-from ocvqa.protocol.representations import family, representation
-from ocvqa.protocol.schemas import RUN
-from ocvqa.reporting.catalogue import ITEMS
-from ocvqa.reporting.report import build_report
+from ocvqa.report.grid import Grid
+from ocvqa.report.results import PAPER, load_results, write_results
+from ocvqa.report.schemas import RUN
+from ocvqa.vqa import pipeline
+from ocvqa.vqa.analysis import claims
+from ocvqa.vqa.analysis.merging import merge_results
+from ocvqa.vqa.experiment import load_experiment
+from ocvqa.vqa.report.build import build_report
+from ocvqa.vqa.report.catalogue import ITEMS
 
 pytestmark = pytest.mark.xdist_group("reports")  # groups start first, so the long report is not left for last
 ODD = "=<b>R&D</b>_$\\x{|"  # a name that means something in each format that we write

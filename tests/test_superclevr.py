@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from ocvqa.questions.generator import Generator, QuestionConfig
-from ocvqa.questions.toy import toy_scenes
-from ocvqa.render.assets.catalog import builtin_shapes
-from ocvqa.worlds.splits import make_splits
-from ocvqa.worlds.vocabulary import spoken_part_name
-from ocvqa.worlds.world import load_world
+from ocvqa.data.questions.generator import Generator, QuestionConfig
+from ocvqa.data.questions.toy_scenes import toy_scenes
+from ocvqa.data.render.assets.catalog import builtin_shapes
+from ocvqa.data.worlds.splits import make_splits
+from ocvqa.data.worlds.vocabulary import spoken_part_name
+from ocvqa.data.worlds.world import load_world
 
 WORLD = load_world("superclevr")
 SCENES = Path(__file__).parents[2] / "shared/samples/superclevr/scenes.json"

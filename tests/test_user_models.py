@@ -18,10 +18,10 @@ from PIL import Image, ImageDraw
 from torch import nn
 
 import ocvqa
+from ocvqa.data.tokens import TokenStore
 from ocvqa.encoders.config import EncoderConfig
 from ocvqa.encoders.encoder import open_encoder
 from ocvqa.encoders.sources.user_code import register_object
-from ocvqa.encoders.tokens import TokenStore
 
 INKS = {"red": (220, 30, 30), "green": (30, 200, 30), "blue": (30, 30, 220), "yellow": (220, 220, 30)}
 

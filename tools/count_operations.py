@@ -17,12 +17,12 @@ import torch
 from tabulate import tabulate
 
 from ocvqa.bench.gpu import made_up_examples
-from ocvqa.experiments.experiment import load_experiment
-from ocvqa.models.gpu.reader import fixed_logits
+from ocvqa.models.fast.cuda.reader import fixed_logits
+from ocvqa.models.fast.cuda.verification import textbook_logits
 from ocvqa.models.reader import Reader, named_reader
-from ocvqa.training.batches import Sampler
-from ocvqa.training.checking import textbook_logits
-from ocvqa.training.reader import gpu_steps, make_trainer
+from ocvqa.models.training.batches import Sampler
+from ocvqa.models.training.reader import gpu_steps, make_trainer
+from ocvqa.vqa.experiment import load_experiment
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import standin

@@ -10,8 +10,8 @@ from pathlib import Path
 from check_links import check_links
 from pages import drop_widget_scripts, write_pages
 
-from ocvqa.analysis.probe.leaderboard import board_of
-from ocvqa.reporting.probe.pages import write_leaderboard
+from ocvqa.probing.leaderboard import board_of
+from ocvqa.probing.pages import write_leaderboard
 
 ROOT = Path(__file__).resolve().parents[1]
 SITE = ROOT / "_docs"

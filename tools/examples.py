@@ -13,10 +13,10 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import ocvqa
+from ocvqa.api.examples import EXAMPLES, SCENES
 from ocvqa.core.files import write_json
 from ocvqa.encoders.text import TextEncoder
-from ocvqa.experiments.experiment import load_experiment
-from ocvqa.explore.examples import EXAMPLES, SCENES
+from ocvqa.vqa.experiment import load_experiment
 
 READERS = ["dinosaurv2", "dinov2+ca"]
 

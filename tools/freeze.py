@@ -4,10 +4,10 @@ import argparse
 import sys
 from pathlib import Path
 
+from ocvqa.api.freezing import freeze
 from ocvqa.core.errors import OcvqaError
-from ocvqa.datasets.frozen import frozen_names, frozen_set
+from ocvqa.data.datasets.frozen import frozen_names, frozen_set
 from ocvqa.engine.store import default_home
-from ocvqa.experiments.freezing import freeze
 
 
 def main() -> None:

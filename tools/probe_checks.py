@@ -5,16 +5,15 @@ from dataclasses import replace
 
 import pandas as pd
 
-from ocvqa.analysis.probe.cards import Cell
+from ocvqa.api.freezing import recipe
 from ocvqa.core.files import read_json
 from ocvqa.engine.hardware import this_machine
 from ocvqa.engine.jobs import Job, walk
-from ocvqa.engine.scheduler import build
+from ocvqa.engine.runner import build, get_ready
 from ocvqa.engine.store import default_home
-from ocvqa.experiments.freezing import recipe
-from ocvqa.experiments.pipeline import get_ready
-from ocvqa.experiments.probing import Probing
-from ocvqa.protocol.benchmark import POOLS
+from ocvqa.probing.benchmark import POOLS
+from ocvqa.probing.cards import Cell
+from ocvqa.probing.run import Probing
 
 CHANGES = {"steps": {"steps": 1600}, "seed": {"seed": 1}}  # of the pointer alone: the tokens stay
 

@@ -23,19 +23,19 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from ocvqa.analysis.merging import merge_results
-from ocvqa.analysis.results import load_results
 from ocvqa.core.files import DATA, read_json, write_json
 from ocvqa.engine.costs import job_seconds
 from ocvqa.engine.jobs import Job, walk
+from ocvqa.engine.runner import make
 from ocvqa.engine.store import default_home, read_record
-from ocvqa.experiments.experiment import load_experiment
-from ocvqa.experiments.exporting import make
-from ocvqa.experiments.pipeline import Pipeline
-from ocvqa.experiments.stages.readers import reader_job
-from ocvqa.experiments.stages.results import results_job
-from ocvqa.experiments.studies import Run
-from ocvqa.protocol.schemas import RUN
+from ocvqa.report.results import load_results
+from ocvqa.report.schemas import RUN
+from ocvqa.vqa.analysis.merging import merge_results
+from ocvqa.vqa.experiment import load_experiment
+from ocvqa.vqa.pipeline import Pipeline
+from ocvqa.vqa.stages.readers import reader_job
+from ocvqa.vqa.stages.results import results_job
+from ocvqa.vqa.studies import Run
 
 PART_SECONDS = 4500
 

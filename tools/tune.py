@@ -14,14 +14,15 @@ from pathlib import Path
 
 import numpy as np
 
+from ocvqa.core.settings import parse_overrides
+from ocvqa.data.questions.question_sets import load_questions
 from ocvqa.engine.hardware import this_machine
 from ocvqa.engine.jobs import Job
-from ocvqa.engine.scheduler import build
+from ocvqa.engine.runner import build
 from ocvqa.engine.worker import limit_threads
-from ocvqa.experiments.experiment import load_experiment, parse_overrides
-from ocvqa.experiments.pipeline import Pipeline
-from ocvqa.experiments.stages.readers import reader_job
-from ocvqa.questions.question_sets import load_questions
+from ocvqa.vqa.experiment import load_experiment
+from ocvqa.vqa.pipeline import Pipeline
+from ocvqa.vqa.stages.readers import reader_job
 
 
 def validation_curve(job: Job, home: Path) -> dict[int, float]:

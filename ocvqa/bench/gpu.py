@@ -27,23 +27,22 @@ from torch import Tensor, nn
 from .timing import Measured
 from ..core.errors import InputError, unknown
 from ..core.progress import track
+from ..data.tokens import Shape, write_text, write_tokens
 from ..encoders.pretrained import inference
-from ..encoders.text import write_text
-from ..encoders.tokens import write_tokens
+from ..encoders.representations import DINOV2
 from ..engine.hardware import describe_hardware, this_machine
 from ..engine.worker import explain
-from ..experiments.experiment import Experiment, load_experiment
-from ..experiments.gpu_costs import save_rates
-from ..experiments.stages.readers import layer_work
 from ..models.dinosaur import Dinosaur, pretrain_flops
+from ..models.fast.cuda.graphs import Feed, FixedSteps, replays_rightly
+from ..models.fast.cuda.verification import checked_logits, textbook_logits
 from ..models.reader import Reader, named_reader
-from ..protocol.backbones import DINOV2, Shape
-from ..training.batches import Examples, Inputs, Sampler, Words
-from ..training.captured import Feed, FixedSteps, replays_rightly
-from ..training.checking import checked_logits, textbook_logits
-from ..training.loop import Trainer, autocast
-from ..training.reader import gpu_steps, make_trainer
-from ..training.slots import slot_loss
+from ..models.training.batches import Examples, Inputs, Sampler, Words
+from ..models.training.loop import Trainer, autocast
+from ..models.training.reader import gpu_steps, make_trainer
+from ..models.training.slots import slot_loss
+from ..vqa.costs import save_rates
+from ..vqa.experiment import Experiment, load_experiment
+from ..vqa.stages.readers import layer_work
 
 # %% ../../nbs/bench/gpu.ipynb #863613a6
 @dataclass

@@ -20,13 +20,12 @@ from torch.nn.functional import cross_entropy
 
 from .steps import question_lengths, stepper
 from .timing import Measured, seconds
-from ..encoders.text import write_text
-from ..encoders.tokens import write_tokens
+from ..data.tokens import write_text, write_tokens
 from ..engine.store import default_home
-from ..models.fast.reader import fast_logits
+from ..models.fast.cpu.reader import fast_logits
 from ..models.flops import Shape
 from ..models.reader import Reader, ReaderConfig
-from ..training.batches import Examples, Inputs, Sampler, Words
+from ..models.training.batches import Examples, Inputs, Sampler, Words
 
 # %% ../../nbs/bench/loading.ipynb #57bb7d9c
 def _write_stores(folder: Path, shape: Shape, count: int) -> None:

@@ -17,24 +17,23 @@ import numpy as np
 import torch
 
 from .loading import bench_loading
-from .quick import bench_quick
-from .steps import bench_reader, bench_slots
+from .steps import bench_quick, bench_reader, bench_slots
 from .timing import Measured, paper_questions, race, seconds
 from ..core.errors import InputError, unknown
 from ..core.progress import track
 from ..core.seeding import rng_for
+from ..data.questions.question_sets import QuestionConfig, generate_questions, load_questions
+from ..data.questions.toy_scenes import toy_scenes
+from ..data.render.config import RenderConfig, Shot, shot_of
+from ..data.render.renderer import Renderer
+from ..data.worlds.sampling import propose_scenes
+from ..data.worlds.world import World, load_world
 from ..encoders.encoder import BackboneEncoder, EncoderConfig, to_pixels
 from ..encoders.kmeans import KMEANS128, centroids
 from ..encoders.text import TextConfig, TextEncoder, encode_text
 from ..engine.hardware import this_machine
 from ..engine.worker import limit_threads
-from ..questions.question_sets import QuestionConfig, generate_questions, load_questions
-from ..questions.toy import toy_scenes
-from ..render.renderer import Renderer
-from ..render.shots import RenderConfig, Shot, shot_of
-from ..training.reader import keep_freed_memory
-from ..worlds.sampling import propose_scenes
-from ..worlds.world import World, load_world
+from ..models.training.reader import keep_freed_memory
 
 # %% ../../nbs/bench/suite.ipynb #461de361
 def _text() -> Measured:

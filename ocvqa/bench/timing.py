@@ -11,9 +11,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ..questions.generator import Generator, QuestionConfig
-from ..questions.toy import toy_scenes
-from ..worlds.world import load_world
+from ..data.questions.generator import Generator, QuestionConfig
+from ..data.questions.toy_scenes import toy_scenes
+from ..data.worlds.world import load_world
 
 # %% ../../nbs/bench/timing.ipynb #09fb1146
 Measured = dict[str, Any]  # "ours", "baseline", "unit", "ratio" and perhaps a "note"

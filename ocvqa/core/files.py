@@ -145,7 +145,7 @@ def _shipped(in_wheel: str, in_checkout: str) -> Path:
     return package / in_wheel if (package / in_wheel).is_dir() else package.parent / in_checkout
 
 
-DATA = _shipped("data", "data")
+DATA = _shipped("shipped", "data")
 REPORTS = _shipped("reports", "nbs/reports")
 
 # %% ../../nbs/core/files.ipynb #55d2e1ad

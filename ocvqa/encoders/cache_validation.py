@@ -13,16 +13,16 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import InputError
-from ..datasets.handover import REMEDY
+from ..data.datasets.export import REMEDY
+from ..data.tokens import TokenStore
+from ..data.worlds.images import ImageSet
 from .encoder import Encoder, open_encoder
 from .encoding import CPU_BATCH, encode_batch, sample_batches, sketches
+from .fingerprint import behave_alike
 from .inspection import is_builtin
 from .planned import PlannedEncoder
-from .tokens import TokenStore
 from ..engine.jobs import Job
 from ..engine.store import Artifact, read_record, stored
-from ..protocol.behaviour import behave_alike
-from ..worlds.images import ImageSet
 
 # %% ../../nbs/encoders/cache_validation.ipynb #875f711b
 _SAMPLE_IMAGES = 32

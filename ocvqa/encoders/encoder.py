@@ -18,7 +18,8 @@ from PIL import Image
 from torch import Tensor
 
 from ..core.errors import InputError
-from ..datasets.frozen import fixed_pictures
+from ..data.datasets.frozen import fixed_pictures
+from ..data.tokens import Grid, to_half
 from .config import EncoderConfig
 from .flops import count_flops
 from .pretrained import Precision, Pretrained, inference, precision_on
@@ -29,8 +30,7 @@ from .sources.timm_models import TimmBackbone, intermediates
 from .sources.transformers_models import TransformersBackbone
 from .sources.user_code import load_code, seeded
 from .sources.user_model import UserModel
-from .tokens import Grid, to_half
-from ..engine.processes import forbid_fork
+from ..engine.subprocesses import forbid_fork
 
 # %% ../../nbs/encoders/encoder.ipynb #03a80c38
 class Encoded(NamedTuple):

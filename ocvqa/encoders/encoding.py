@@ -15,20 +15,20 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..core.cores import read_ahead
 from ..core.errors import InputError
 from ..core.files import write_json
 from ..core.progress import track
 from ..core.seeding import derive_seed
+from ..data.tokens import ArrayWriter, to_half
+from ..data.worlds.images import ImageSet
 from .config import EncoderConfig
 from .encoder import Encoded, Encoder, encoded, open_encoder, to_pixels
+from .fingerprint import Behaviour, behaviour_of
 from .masks import add_segments
 from .pretrained import Pretrained
 from .sources.arrays import KeyedArrays
 from .sources.outputs import read_output
-from .tokens import ArrayWriter, to_half
-from ..protocol.behaviour import Behaviour, behaviour_of
-from ..worlds.images import ImageSet
+from ..engine.hardware import read_ahead
 
 # %% ../../nbs/encoders/encoding.ipynb #afe50c2d
 CPU_BATCH = 4

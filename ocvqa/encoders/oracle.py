@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InputError, unknown
-from .tokens import write_tokens
-from ..questions.descriptions import MIN_PART_PIXELS
-from ..questions.scene_index import Lexicon
-from ..worlds.images import ImageSet, Scene
-from ..worlds.vocabulary import Vocabulary, split_part_name
+from ..data.questions.descriptions import MIN_PART_PIXELS
+from ..data.questions.scene_index import Lexicon
+from ..data.tokens import write_tokens
+from ..data.worlds.images import ImageSet, Scene
+from ..data.worlds.vocabulary import Vocabulary, split_part_name
 
 # %% ../../nbs/encoders/oracle.ipynb #05877920
 _SCALE = 3.0  # CLEVR's objects stand within this distance of the origin

@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from ..core.settings import identity
+from ..data.tokens import Shape
 from .config import EncoderConfig
 from .inspection import Inspection, inspect_encoder
+from .representations import Point
 from ..engine.jobs import digest
-from ..protocol.backbones import Shape
-from ..protocol.names import Point
 
 # %% ../../nbs/encoders/planned.ipynb #5b2da63e
 def last_written(config: EncoderConfig) -> int:

@@ -15,7 +15,7 @@ from typing import Any, Literal
 
 from ..core.errors import InputError, OcvqaError
 from ..core.files import read_json
-from ..protocol.backbones import PINNED
+from .representations import PINNED
 
 # %% ../../nbs/encoders/pretrained.ipynb #c651eda7
 def hash_files(paths: Iterable[Path]) -> str:

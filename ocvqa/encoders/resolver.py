@@ -12,12 +12,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..core.errors import InputError, unknown
+from .config import EncoderEntry, points_of
 from .names import BUILTIN_SOURCES, parse_source, split_suffix
 from .planned import PlannedEncoder
+from .representations import BASELINES, BUILTIN, VARIANTS, Representation, Variant, compose
 from .sources.user_code import forget_loaded_code
-from .sweeps import EncoderEntry, points_of
-from ..protocol.representations import BASELINES, BUILTIN, Representation, compose
-from ..protocol.variants import VARIANTS, Variant
 
 # %% ../../nbs/encoders/resolver.ipynb #98c29d46
 class Resolved(NamedTuple):

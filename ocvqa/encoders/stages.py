@@ -14,17 +14,17 @@ from functools import cache
 from pathlib import Path
 
 from ..core.errors import InputError
+from ..data.tokens import Shape
 from .cache_validation import check_named_arrays, choose_versions
-from .centres import append_centres, first_slot_mask
 from .encoding import encode_images
+from .fingerprint import behave_alike
 from .inspection import inspect_encoder, pretrained_fingerprint
 from .masks import has_mask_each
 from .planned import PlannedEncoder, last_written
+from .pooling import append_centres, first_slot_mask
 from .pretrained import Pretrained
 from .sources.arrays import KeyedArrays
 from ..engine.jobs import Job, Keyed, Stage, Work
-from ..protocol.backbones import Shape
-from ..protocol.behaviour import behave_alike
 
 # %% ../../nbs/encoders/stages.ipynb #7b778c3e
 def shard_work(source: Job, shape: Shape) -> dict[str, float]:

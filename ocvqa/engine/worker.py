@@ -20,8 +20,8 @@ from filelock import Timeout
 from ..core.errors import OcvqaError
 from ..core.files import write_json
 from .jobs import Call
-from .processes import in_subprocess
 from .store import Artifact
+from .subprocesses import in_subprocess
 
 # %% ../../nbs/engine/worker.ipynb #efbb4d86
 def limit_threads(threads: int) -> None:

@@ -7,10 +7,10 @@ __all__ = ['REFERENCE_SHAPE', 'PASSES', 'example_flops', 'Budget', 'checkpoints'
 
 # %% ../../nbs/models/flops.ipynb #20b91425
 from ..core.settings import Count, Whole, settings
-from ..protocol.backbones import DINOV2, Shape
+from ..data.tokens import Shape
 
 # %% ../../nbs/models/flops.ipynb #edda54ae
-REFERENCE_SHAPE = DINOV2.shape  # the paper's most expensive input
+REFERENCE_SHAPE = (256, 384)  # DINOv2's tokens, the paper's most expensive input
 _TEXT_TOKENS, _TEXT_WIDTH, _ANSWERS = 68, 768, 28
 
 

@@ -40,11 +40,11 @@ from pydantic import TypeAdapter
 import ocvqa
 from ocvqa import cli
 from ocvqa.core.files import DATA
+from ocvqa.data.worlds import world
 from ocvqa.encoders.masks import SlotMasks
-from ocvqa.experiments.experiment import load_experiment
-from ocvqa.experiments.pipeline import Pipeline, walk
-from ocvqa.experiments.probing import Probing
-from ocvqa.worlds import world
+from ocvqa.probing.run import Probing
+from ocvqa.vqa.experiment import load_experiment
+from ocvqa.vqa.pipeline import Pipeline, walk
 
 HERE = Path(__file__).parent
 INPUTS = ("tiny.toml", "own.toml", "mine.py")

@@ -17,9 +17,9 @@ from safetensors import SafetensorError, safe_open
 
 from ...core.errors import InputError
 from ...core.files import check_version
-from ...datasets.handover import FORMAT, REMEDY, VERSION_KEY
+from ...data.datasets.export import ARRAYS_FORMAT, REMEDY, VERSION_KEY
+from ...data.worlds.images import pixel_digest
 from ..pretrained import hash_files
-from ...worlds.pictures import pixel_digest
 
 # %% ../../../nbs/encoders/sources/arrays.ipynb #7a00c330
 _DAMAGE = (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error, SafetensorError)
@@ -54,7 +54,7 @@ class KeyedArrays:
             raise InputError(f"{source}: cannot be read as arrays: {error}") from None
         self.by_checksum = VERSION_KEY in keys
         if self.by_checksum:
-            check_version(int(self._array(VERSION_KEY).max()), FORMAT, source)
+            check_version(int(self._array(VERSION_KEY).max()), ARRAYS_FORMAT, source)
         pairs = [key.partition("/")[::2] if self.by_checksum else ("", key) for key in keys if key != VERSION_KEY]
         self._parts, self.images = sorted({part for part, _ in pairs}), {image for _, image in pairs}
         if not self.images:

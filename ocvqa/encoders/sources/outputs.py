@@ -16,8 +16,8 @@ import numpy as np
 from torch import Tensor
 
 from ...core.errors import InputError
+from ...data.tokens import Grid
 from ..config import Axes, EncoderConfig
-from ..tokens import Grid
 
 # %% ../../../nbs/encoders/sources/outputs.ipynb #8f358c51
 def _members(output: Any) -> Mapping[Any, Any]:

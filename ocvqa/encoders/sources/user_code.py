@@ -22,7 +22,7 @@ import numpy as np
 import torch
 
 from ...core.errors import InputError, unknown
-from ...engine.processes import forbid_fork
+from ...engine.subprocesses import forbid_fork
 
 # %% ../../../nbs/encoders/sources/user_code.ipynb #fad1545b
 @contextlib.contextmanager
