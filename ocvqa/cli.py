@@ -158,10 +158,10 @@ def _export(args: Namespace) -> _Output:
 def _images(args: Namespace) -> _Output:
     from ocvqa.core.settings import parse_overrides
     from ocvqa.data.stages import export_images
-    from ocvqa.probing.pools import pools_of
+    from ocvqa.probing.pools import load_pools
 
     if args.experiment.lower() == "probe":
-        pools = pools_of([args.world] if args.world else [], parse_overrides(args.set).get("dataset", {}))
+        pools = load_pools([args.world] if args.world else [], parse_overrides(args.set).get("dataset", {}))
         shards = [shard for pool in pools for shard in pool.images]
     else:
         experiment, choice = _chosen(args)
@@ -232,9 +232,9 @@ def _bench(args: Namespace) -> _Output:
 
 
 def _doctor(args: Namespace) -> _Output:
-    from ocvqa.api.doctor import examine
+    from ocvqa.api.doctor import check_installation
 
-    checks = examine(default_home(args.home))
+    checks = check_installation(default_home(args.home))
     table = tabulate([["ok" if c["ok"] else "FAIL", c["check"], c["detail"]] for c in checks], tablefmt="plain")
     return _Output(checks, table, int(not all(check["ok"] for check in checks)))
 

@@ -8,7 +8,7 @@ import transformers as T
 from timm.models._hub import save_for_hf
 
 from ocvqa.core.errors import InputError
-from ocvqa.data.datasets.frozen import fixed_pictures
+from ocvqa.data.datasets.frozen import sample_images
 from ocvqa.encoders.config import EncoderConfig
 from ocvqa.encoders.encoder import BackboneEncoder, open_encoder, to_pixels
 from ocvqa.encoders.inspection import inspect_encoder
@@ -26,7 +26,7 @@ def seeded_without_gradients():
 
 
 def picture(size):
-    return fixed_pictures()[0].resize((size, size))
+    return sample_images()[0].resize((size, size))
 
 
 def enliven(model, run):
@@ -95,7 +95,7 @@ def saved(folder, config, processor, size):
             given["noise"] = torch.arange(16.0)[None]
         return vision(**given, output_hidden_states=True)
 
-    enliven(model, lambda: run([each.resize((size, size)) for each in fixed_pictures()]))
+    enliven(model, lambda: run([each.resize((size, size)) for each in sample_images()]))
     model.save_pretrained(folder), processor.save_pretrained(folder)
     return vision, run
 
@@ -176,7 +176,7 @@ def saved_timm(folder, name):
     model.pretrained_cfg = model.pretrained_cfg | {"mean": ODD["image_mean"], "std": ODD["image_std"]}
     data = timm.data.resolve_model_data_config(model) | {"input_size": (3, 224, 224), "crop_pct": 1.0}
     transform = timm.data.create_transform(**data)
-    enliven(model, lambda: model(torch.stack(list(map(transform, fixed_pictures())))))
+    enliven(model, lambda: model(torch.stack(list(map(transform, sample_images())))))
     save_for_hf(model, folder, model_args=TIMM[name], safe_serialization=True)
     return model, transform(picture(224))[None]
 

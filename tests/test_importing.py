@@ -17,7 +17,7 @@ from ocvqa.data.datasets.importing import import_shard, open_folder
 from ocvqa.data.questions.question_sets import load_questions
 from ocvqa.data.worlds.images import ImageSet
 from ocvqa.engine.jobs import walk
-from ocvqa.probing.pools import pools_of
+from ocvqa.probing.pools import load_pools
 from ocvqa.vqa.experiment import load_experiment
 from ocvqa.vqa.stages.data import datasets_of
 
@@ -182,7 +182,7 @@ def numbers_in(*sets):
 
 
 def probe_sides(path, **settings):
-    [pool] = pools_of([path], settings)
+    [pool] = load_pools([path], settings)
     shards = [job.values["entries"] for job in pool.images]
     return numbers_in(*shards[:-1]), numbers_in(shards[-1])
 
@@ -218,14 +218,14 @@ def test_the_probe_tests_on_a_datasets_own_test_part(tmp_path):
 @pytest.mark.parametrize("variant", ["full", "pbg", "vbg", "outd"])
 def test_of_clevrtex_only_vbg_has_colours(variant, tmp_path):
     path = numbered_dataset(tmp_path, f"CLEVRTEX_{variant}", range(20), ground_material="bricks")
-    assert ("color" in pools_of([path], {})[0].attributes) == (variant == "vbg")
+    assert ("color" in load_pools([path], {})[0].attributes) == (variant == "vbg")
 
 
 @pytest.mark.parametrize("scale, cause", [(2.5, "lie outside the picture"), (1 / 8, "top left quarter")])
 def test_coordinates_of_another_picture_size_stop_the_probe_alone(scale, cause, tmp_path):
     path = numbered_dataset(tmp_path, "photo", range(60), scale)
     with pytest.raises(InputError, match=f"pixel_coords .* {cause}"):
-        pools_of([path], {})
+        load_pools([path], {})
     assert open_folder(DatasetConfig(path=path), MOST).held_out
 
 

@@ -7,7 +7,7 @@ from commands import ROOT, ocvqa, ocvqa_json, records
 
 from ocvqa.probing.benchmark import BENCHMARK, POOLS
 from ocvqa.probing.cards import read_card
-from ocvqa.probing.leaderboard import board_of
+from ocvqa.probing.leaderboard import load_leaderboard
 
 CARDS = sorted((ROOT / "data/leaderboard").iterdir())
 assert CARDS
@@ -23,7 +23,7 @@ def test_a_shipped_card(path):
 
 
 def test_the_shipped_cards_pair_and_no_encoder_is_there_twice():
-    cards = board_of().cards
+    cards = load_leaderboard().cards
     assert len({repr(card.encoder) for card in cards}) == len(cards) == len(CARDS)
 
 

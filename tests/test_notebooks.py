@@ -23,7 +23,9 @@ SMALL = {"side": 56}  # for the gallery, the one other notebook with parameters
 NOTEBOOKS = sorted(
     {*NBS.glob("*.ipynb"), *NBS.glob("[a-z]*/**/*.ipynb")} - {*TUTORIALS, *WORKED, *NBS.glob("reports/*")}
 )
-assert NOTEBOOKS and TUTORIALS
+SECTIONS = yaml.safe_load((NBS / "_quarto.yml").read_text())["website"]["sidebar"]["contents"]
+[METHOD] = (each["contents"] for each in SECTIONS if isinstance(each, dict) and each["section"] == "The method")
+assert NOTEBOOKS and TUTORIALS and METHOD
 
 
 def run_cells(path, parameters, environment):
@@ -32,7 +34,10 @@ def run_cells(path, parameters, environment):
     os.chdir(path.parent)
     os.environ.update(environment, MPLBACKEND="agg")
     shell = InteractiveShell.instance()
-    for number, cell in enumerate(nbformat.read(path, 4).cells):
+    cells = list(enumerate(nbformat.read(path, 4).cells))
+    if path.relative_to(NBS).as_posix() in METHOD:  # what a reader can see and paste must not lean on hidden cells
+        cells.sort(key=lambda each: "#| hide" in each[1].source)
+    for number, cell in cells:
         if cell.cell_type == "code" and "#| eval: false" not in cell.source:
             outcome = shell.run_cell(cell.source)
             if error := outcome.error_before_exec or outcome.error_in_exec:
@@ -72,9 +77,7 @@ def test_no_introduction_is_lost_in_the_docs():
 
 
 def test_each_page_on_the_method_has_a_formula_a_picture_and_the_way_on():
-    sections = yaml.safe_load((NBS / "_quarto.yml").read_text())["website"]["sidebar"]["contents"]
-    [pages] = (each["contents"] for each in sections if isinstance(each, dict) and each["section"] == "The method")
-    for page, following in zip(pages, [*pages[1:], "guide/probe.md"], strict=True):
+    for page, following in zip(METHOD, [*METHOD[1:], "guide/probe.md"], strict=True):
         cells = nbformat.read(NBS / page, 4).cells
         assert any("$$" in cell.source for cell in cells), page
         shown = [output for cell in cells if "#| hide" not in cell.source for output in cell.get("outputs", ())]

@@ -14,7 +14,7 @@ from ocvqa.data.questions.generator import Generator, QuestionConfig
 from ocvqa.data.questions.programs import parse_program, program_json
 from ocvqa.data.questions.question_sets import generate_questions, load_questions
 from ocvqa.data.questions.scene_index import Lexicon, SceneIndex
-from ocvqa.data.questions.tags import mark_questions
+from ocvqa.data.questions.tags import tag_questions
 from ocvqa.data.questions.templates import FAMILIES
 from ocvqa.data.questions.toy_scenes import toy_scenes
 from ocvqa.data.worlds.vocabulary import Attribute, Term, Vocabulary, split_part_name
@@ -154,7 +154,7 @@ def test_the_small_presets_hold_their_shares_with_sound_questions(world, tmp_pat
     vocabulary, config = vocabulary_of(world), load_experiment("quick").questions
     scenes, lexicon = toy_scenes(vocabulary, 12), Lexicon(vocabulary)
     generate_questions(tmp_path, config.for_set("train"), vocabulary, scenes, 0, "train")
-    table = load_questions(tmp_path).join(mark_questions(tmp_path, vocabulary))
+    table = load_questions(tmp_path).join(tag_questions(tmp_path, vocabulary))
     share = table.weight / table.weight.sum()
     assert share[table.whole_object].sum() > 1 / 3 and share.groupby(table.kind).sum().between(0.2, 0.5).all()
     exist = table[table.kind == "exist"].pivot_table("weight", "question", "answer", "sum")

@@ -6,13 +6,13 @@ import pytest
 from commands import ROOT
 
 import ocvqa
-from ocvqa.probing.leaderboard import board_of
+from ocvqa.probing.leaderboard import load_leaderboard
 
 README = (ROOT / "README.md").read_text()
 
 
 def test_the_leaderboards_rows_are_those_of_their_cards():
-    rows = {row["representation"]: row for row in board_of().rows}
+    rows = {row["representation"]: row for row in load_leaderboard().rows}
     listed = re.findall(r"^\| `([^`]+)` \|[^|]*\| ([\d.]+) ± [\d.]+ \| ([\d.]+) \|", README, re.M)
     assert len(listed) >= 5
     for name, unseen, seen in listed:

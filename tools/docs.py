@@ -10,7 +10,7 @@ from pathlib import Path
 from check_links import check_links
 from pages import drop_widget_scripts, write_pages
 
-from ocvqa.probing.leaderboard import board_of
+from ocvqa.probing.leaderboard import load_leaderboard
 from ocvqa.probing.pages import write_leaderboard
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -55,7 +55,7 @@ def main() -> None:
     for results in sorted((ROOT / "data/results").iterdir()):
         report = [Path(sys.executable).with_name("ocvqa"), "report", results, "--out", SITE / "results" / results.name]
         subprocess.run(report, check=True, stdout=subprocess.DEVNULL)
-    write_leaderboard(SITE / "leaderboard", board_of())
+    write_leaderboard(SITE / "leaderboard", load_leaderboard())
     check_links(SITE)
     print(f"Open {SITE / 'index.html'}")
 

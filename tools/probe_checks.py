@@ -9,7 +9,7 @@ from ocvqa.api.freezing import recipe
 from ocvqa.core.files import read_json
 from ocvqa.engine.hardware import this_machine
 from ocvqa.engine.jobs import Job, walk
-from ocvqa.engine.runner import build, get_ready
+from ocvqa.engine.runner import build, prepare_home
 from ocvqa.engine.store import default_home
 from ocvqa.probing.benchmark import POOLS
 from ocvqa.probing.cards import Cell
@@ -37,7 +37,7 @@ def main() -> None:
                     other = replace(usual, arguments=usual.arguments | {"config": config})
                 pairs.setdefault((check, row.name), []).append((usual, other))
     jobs = [job for each in pairs.values() for pair in each for job in pair]
-    get_ready(walk(jobs), home)
+    prepare_home(walk(jobs), home)
     build(jobs, home, this_machine())
 
     def cells(job: Job) -> list[Cell]:

@@ -26,7 +26,7 @@ from filelock import FileLock
 from ocvqa.core.files import DATA, read_json, write_json
 from ocvqa.engine.costs import job_seconds
 from ocvqa.engine.jobs import Job, walk
-from ocvqa.engine.runner import make
+from ocvqa.engine.runner import run_jobs
 from ocvqa.engine.store import default_home, read_record
 from ocvqa.report.results import load_results
 from ocvqa.report.schemas import RUN
@@ -91,7 +91,7 @@ def main() -> None:
         print(f"{title}: {len(runs)} runs, with about {minutes:.0f} CPU minutes of readers", flush=True)
         if args.list:
             continue
-        make(f"{args.preset}: {title}", [part := results_job(runs)], home, None, "auto")
+        run_jobs(f"{args.preset}: {title}", [part := results_job(runs)], home, None, "auto")
         with FileLock(home / "locks" / "reference.lock"):
             add(part, home, folder)
             if args.commit:

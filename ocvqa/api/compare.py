@@ -64,10 +64,10 @@ def compare(
     `{"seeds": [0, 1, 2]}`. The table's `attrs` hold the paths of its "results" and its "report",
     the "curve" of any sweep, what was "read" of each encoder, and "notes", such as that one seed decides nothing.
     """
-    from ocvqa.encoders.sources.user_code import forgetting_code
+    from ocvqa.encoders.sources.user_code import fresh_user_imports
     from ocvqa.vqa.pipeline import Pipeline
 
-    with forgetting_code():
+    with fresh_user_imports():
         variants = [variants] if isinstance(variants, str) else list(variants)
         chosen, home = _with_encoders(experiment, dict(settings or {}), encoders, variants), default_home(home)
         results = Pipeline(chosen, home).run(home, workers, device)["results"]

@@ -24,7 +24,7 @@ from torch import Tensor
 
 from .views import SceneView
 from ..core.files import DATA, read_json
-from ..data.datasets.frozen import frozen_set, thaw
+from ..data.datasets.frozen import frozen_set, unpack
 from ..data.worlds.images import ImageSet
 from ..data.worlds.world import load_world
 from ..encoders.config import EncoderConfig
@@ -46,7 +46,7 @@ SCENES = (0, 1, 2)  # their numbers in the set
 def example_scenes() -> list[SceneView]:
     """Scenes whose objects are all of held-out combinations."""
     with tempfile.TemporaryDirectory() as folder:
-        thaw(Path(folder), next(part for part in frozen_set("quick-1").parts if part.file.endswith("cood-0.zip")))
+        unpack(Path(folder), next(part for part in frozen_set("quick-1").parts if part.file.endswith("cood-0.zip")))
         images, vocabulary = ImageSet([Path(folder)]), load_world("clevrtex").vocabulary
         return [SceneView(images.scenes[n], images.image(n), images.mask(n), vocabulary) for n in SCENES]
 

@@ -43,12 +43,12 @@ def probe(
     "read" of each encoder, and have any "notes".
     """
     from ocvqa.encoders.names import named_encoders
-    from ocvqa.encoders.sources.user_code import forgetting_code
+    from ocvqa.encoders.sources.user_code import fresh_user_imports
     from ocvqa.probing.run import Probing
 
     if not (named := named_encoders(encoders)) or not variants:
         raise InputError("nothing to probe: give at least one encoder and one variant")
-    with forgetting_code():
+    with fresh_user_imports():
         probing = Probing(named, list(map(str, _listed(worlds))), _listed(variants), settings, default_home(home))
         found = probing.run(default_home(home), workers, device)
     for note in found["notes"]:
@@ -65,10 +65,10 @@ def leaderboard(*cards: str | Path, against: str | None = None, home: str | Path
     with a 95% interval. The table's `attrs` hold the paths of its "report" and its "figure", each representation's row
     of the "latex" table, and any "notes" on what was left out.
     """
-    from ocvqa.probing.leaderboard import board_of
+    from ocvqa.probing.leaderboard import load_leaderboard
     from ocvqa.probing.pages import ranking, write_leaderboard
 
-    board = board_of(paths := [Path(card).expanduser() for card in cards])
+    board = load_leaderboard(paths := [Path(card).expanduser() for card in cards])
     other, table = None if against is None else board.find(against), pd.DataFrame(board.rows)
     if other:
         table[["difference", "difference_low", "difference_high"]] = [

@@ -21,7 +21,7 @@ from ..vqa.external.predictions import read_predictions
 
 # %% ../../nbs/api/own_model.ipynb #76044d65
 def _make_set(experiment: str | Path, settings: Any, choice: tuple, name: str, home: Path, **where: Any) -> list[Any]:
-    from ocvqa.engine.runner import make_data
+    from ocvqa.engine.runner import run_data_jobs
     from ocvqa.vqa.experiment import load_experiment
     from ocvqa.vqa.external.export import Choice
 
@@ -29,7 +29,7 @@ def _make_set(experiment: str | Path, settings: Any, choice: tuple, name: str, h
     if name not in dataset.images:
         raise InputError(unknown("set", name, dataset.images))
     jobs = [dataset.questions[name], *dataset.images[name]]
-    make_data(f"{dataset.label} {name}", jobs, home, checks=[dataset.check_stored], **where)
+    run_data_jobs(f"{dataset.label} {name}", jobs, home, checks=[dataset.check_stored], **where)
     return [dataset.vocabulary.answers(dataset.max_objects), *(str(job.at(home).path) for job in jobs)]
 
 
@@ -63,10 +63,10 @@ def score_predictions(experiment: str | Path, settings: Any, choice: tuple, **re
     """The work of `score`, in this process."""
     from ocvqa.vqa.experiment import load_experiment
     from ocvqa.vqa.external.export import Choice
-    from ocvqa.vqa.external.scoring import score_outside
+    from ocvqa.vqa.external.scoring import score_external
 
     loaded = load_experiment(experiment, settings)
-    return score_outside(loaded, Choice(*choice).one(loaded), **rest)
+    return score_external(loaded, Choice(*choice).one(loaded), **rest)
 
 
 def named_predictions(predictions: Any, name: str | None, column: str | None) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from ..data.datasets.audit import combinations_in
 from ..data.worlds.images import Scene
 from ..data.worlds.vocabulary import Vocabulary
 from ..report.templates import VIEWS, Html
-from ..vqa.analysis.diagnosis import commonest, confusions, leans, worst_scenes
+from ..vqa.analysis.diagnosis import bias_toward_seen, commonest, confusions, worst_scenes
 from ..vqa.stages.scores import scored
 
 # %% ../../nbs/api/run.ipynb #6098f81c
@@ -35,7 +35,7 @@ class Diagnosis:
     """Why a run fails on one set. Each attribute is a DataFrame, in percent.
 
     `by_combination` and `by_objects` give accuracy; `mistakes` says what each value is taken for, commonest first;
-    `leans` whether that makes a combination which training showed; and `worst` lists the worst scenes.
+    `bias_toward_seen` whether that makes a combination which training showed; and `worst` lists the worst scenes.
     """
 
     def __init__(
@@ -55,7 +55,10 @@ class Diagnosis:
         exploded = table[["image", "correct"]].assign(combination=about).explode("combination")
         self.by_combination = _accuracy_by(exploded, "combination").sort_values("accuracy", ignore_index=True)
         self.by_objects = _accuracy_by(table.assign(objects=np.array(list(map(len, names)))[table["image"]]), "objects")
-        self.mistakes, self.leans = commonest(confusions(table, vocabulary)), leans(table, scenes, vocabulary, seen)
+        self.mistakes, self.leans = (
+            commonest(confusions(table, vocabulary)),
+            bias_toward_seen(table, scenes, vocabulary, seen),
+        )
         self.worst, self._picture = (
             pd.DataFrame(worst_scenes(table, worst)).rename(columns={"number": "image"}),
             picture,
@@ -102,7 +105,7 @@ if TYPE_CHECKING:
     from torch import nn
 from ..data.datasets.export import questions_with_ids
 from ..encoders.masks import SlotMasks
-from ..vqa.analysis.diagnosis import seen_in
+from ..vqa.analysis.diagnosis import combinations_seen
 
 # %% ../../nbs/api/run.ipynb #2da91b0b
 _TEXT_ENCODERS: dict[TextConfig, TextEncoder] = {}  # shared by all runs: T5 takes seconds to load
@@ -176,7 +179,7 @@ class RunView:
         def picture(image: int) -> Html:
             return self.slot_masks(image, name) if self.has_masks else VIEWS.figure(self._images(name).image(image))
 
-        seen = seen_in(self.scenes("train")[: self.columns["train_images"]], self._vocabulary)
+        seen = combinations_seen(self.scenes("train")[: self.columns["train_images"]], self._vocabulary)
         return Diagnosis(self.predictions(name), self.scenes(name), self._vocabulary, seen, picture, worst)
 
     def tokens(self, name: str = "cood") -> TokenStore:

@@ -31,7 +31,7 @@ from ..data.tokens import Shape, write_text, write_tokens
 from ..encoders.pretrained import inference
 from ..encoders.representations import DINOV2
 from ..engine.hardware import describe_hardware, this_machine
-from ..engine.worker import explain
+from ..engine.worker import describe_error
 from ..models.dinosaur import Dinosaur, pretrain_flops
 from ..models.fast.cuda.graphs import Feed, FixedSteps, replays_rightly
 from ..models.fast.cuda.verification import checked_logits, textbook_logits
@@ -73,7 +73,7 @@ class Bench:
                 torch.compiler.reset()
                 compiled, note = self.pace(work(torch.compile(model))), ""
             except Exception as error:
-                note = f"not compiled: {explain(error)[0][:80]}"
+                note = f"not compiled: {describe_error(error)[0][:80]}"
         return {
             "ours": ours,
             "baseline": eager,
@@ -219,7 +219,7 @@ def run_gpu_benchmarks(names: Sequence[str], device: str, home: Path) -> list[di
                 rows[name] = known[name](replace(bench, compile_until=0) if alone else bench)
                 rows[name] |= {key: alone[key] for key in alone.keys() & {"compiled", "note"}}
             except Exception as error:  # as when a small card runs out of memory; the other rows still count
-                rows[name] = {"check": f"FAILED: {explain(error)[0][:120]}"}
+                rows[name] = {"check": f"FAILED: {describe_error(error)[0][:120]}"}
     card = describe_hardware(device)
     save_rates(home, card, rates_of({name: row for name, row in rows.items() if "work" in row}))
     return [

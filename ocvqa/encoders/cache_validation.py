@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import InputError
-from ..data.datasets.export import REMEDY
+from ..data.datasets.export import ARRAYS_HELP
 from ..data.tokens import TokenStore
 from ..data.worlds.images import ImageSet
 from .encoder import Encoder, open_encoder
 from .encoding import CPU_BATCH, encode_batch, sample_batches, sketches
-from .fingerprint import behave_alike
+from .fingerprint import fingerprints_match
 from .inspection import is_builtin
 from .planned import PlannedEncoder
 from ..engine.jobs import Job
@@ -33,7 +33,7 @@ def _code_gives(encoder: Encoder, planned: PlannedEncoder, shards: Sequence[_Sto
     configs = [each.inspection.config for each in planned.family]
     per_shard = math.ceil(_SAMPLE_IMAGES / CPU_BATCH / len(shards))
     return all(
-        behave_alike(sketch, store.details["sample"][number])
+        fingerprints_match(sketch, store.details["sample"][number])
         for stores, images in shards
         for number, batch in enumerate(sample_batches(images)[:per_shard])
         for sketch, store in zip(sketches(encoder, configs, images, batch), stores, strict=True)
@@ -112,5 +112,5 @@ def check_named_arrays(encoder: PlannedEncoder, shard: Path) -> None:
             if not (there <= here <= written or here <= written < there) or _was_used_with(encoder, other):
                 raise InputError(
                     f"{encoder.config.source}: these tokens were made from other images: "
-                    f"{Path(name).name} has changed. {REMEDY}"
+                    f"{Path(name).name} has changed. {ARRAYS_HELP}"
                 )

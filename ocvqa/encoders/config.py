@@ -19,7 +19,7 @@ from ..core.errors import InputError
 from ..core.files import natural_order
 from ..core.settings import Count, Positive, Whole, settings
 from .pretrained import Precision
-from .representations import Point
+from .representations import SweepPoint
 from .sources.arrays import holds_arrays
 
 # %% ../../nbs/encoders/config.ipynb #8e445ffc
@@ -125,7 +125,7 @@ def _positions(labels: list[str]) -> list[float]:
     return next(rising, list(range(1, len(labels) + 1)))
 
 # %% ../../nbs/encoders/config.ipynb #2dd8fa43
-def points_of(name: str, entry: EncoderEntry) -> dict[str, tuple[EncoderConfig, Point | None]]:
+def points_of(name: str, entry: EncoderEntry) -> dict[str, tuple[EncoderConfig, SweepPoint | None]]:
     """The encoders that `entry` stands for, by name."""
     fields = {field.name: getattr(entry, field.name) for field in dataclasses.fields(entry)}
     swept = {key: values for key in _AXES if (values := _values(entry, key)) is not None}
@@ -138,6 +138,6 @@ def points_of(name: str, entry: EncoderEntry) -> dict[str, tuple[EncoderConfig, 
             f"{name}: a sweep lists distinct values of one setting, not of {' and '.join(swept)}: {labels}"
         )
     return {
-        f"{name}@{label}": (EncoderConfig(**fields | {key: value}), Point(name, _AXES[key], label, x))
+        f"{name}@{label}": (EncoderConfig(**fields | {key: value}), SweepPoint(name, _AXES[key], label, x))
         for value, label, x in zip(swept[key], labels, _positions(labels), strict=True)
     }

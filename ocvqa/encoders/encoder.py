@@ -18,7 +18,7 @@ from PIL import Image
 from torch import Tensor
 
 from ..core.errors import InputError
-from ..data.datasets.frozen import fixed_pictures
+from ..data.datasets.frozen import sample_images
 from ..data.tokens import Grid, to_half
 from .config import EncoderConfig
 from .flops import count_flops
@@ -155,7 +155,7 @@ class CodeEncoder(Encoder):
         # timm reads the stages of its own models, but not past a `forward` that somebody else wrote.
         forward = getattr(self.code.function, "forward", None)
         self._is_timm = hasattr(self.code.function, "forward_intermediates") and forward.__module__.startswith("timm.")
-        pixels = to_pixels(fixed_pictures()[1:], config.size)
+        pixels = to_pixels(sample_images()[1:], config.size)
         borrowed.enter_context(self.code.surroundings())
         with self._running(pixels):
             borrowed.enter_context(self.model.using(device, config.weights, config.weights_key))

@@ -23,7 +23,7 @@ from ..data.tokens import ArrayWriter, to_half
 from ..data.worlds.images import ImageSet
 from .config import EncoderConfig
 from .encoder import Encoded, Encoder, encoded, open_encoder, to_pixels
-from .fingerprint import Behaviour, behaviour_of
+from .fingerprint import Fingerprint, fingerprint_of
 from .masks import add_segments
 from .pretrained import Pretrained
 from .sources.arrays import KeyedArrays
@@ -61,14 +61,14 @@ def sample_batches(images: ImageSet) -> list[range]:
     return batches[:: -(-len(batches) // 4)]
 
 
-def _sketch(found: Encoded) -> Behaviour:
+def _sketch(found: Encoded) -> Fingerprint:
     """The tokens are also sketched standardised, as readers take them, so that a change to a faint feature shows."""
     rows = found.tokens.reshape(-1, found.tokens.shape[2])
     least = 1e-3 * np.abs(rows).max(0) + 1e-6 * np.abs(rows).max() + 1e-30  # below which a spread is rounding
-    return behaviour_of(found.tokens, found.masks) + behaviour_of(found.tokens / np.maximum(rows.std(0), least))[1:]
+    return fingerprint_of(found.tokens, found.masks) + fingerprint_of(found.tokens / np.maximum(rows.std(0), least))[1:]
 
 
-def sketches(encoder: Encoder, configs: Sequence[EncoderConfig], images: ImageSet, batch: range) -> list[Behaviour]:
+def sketches(encoder: Encoder, configs: Sequence[EncoderConfig], images: ImageSet, batch: range) -> list[Fingerprint]:
     found = encode_batch(encoder, configs, images, batch, list(map(images.image, batch)))
     return list(map(_sketch, found))
 
@@ -108,7 +108,7 @@ def _details(giver: Encoder | KeyedArrays, config: EncoderConfig, images: ImageS
 def encode_images(configs: dict[Path, EncoderConfig], image_shard: Path, device: str = "cpu") -> None:
     """Store a shard's dense tokens in each folder."""
     images, settings = ImageSet([image_shard]), list(configs.values())
-    first, writers, sample = settings[0], list[_ShardWriter](), list[list[Behaviour]]()
+    first, writers, sample = settings[0], list[_ShardWriter](), list[list[Fingerprint]]()
     batches = batches_of(images, CPU_BATCH if device == "cpu" else 64)
     with contextlib.ExitStack() as files:
         giver = (

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['ORACLE_TOKENS', 'POOLINGS', 'POOL', 'POOL_TRUE_MASKS', 'POOL_SLOT_MASKS', 'PRETRAIN', 'ENCODE_SLOTS', 'SAMPLE_SETS',
-           'SAMPLES', 'SCORE_MASKS', 'pretraining_job', 'ImageSource', 'oracle_jobs', 'variant_jobs', 'gives_masks']
+           'SAMPLES', 'SCORE_MASKS', 'pretraining_job', 'ImageSource', 'oracle_jobs', 'variant_jobs', 'has_slot_masks']
 
 # %% ../../nbs/encoders/grouping.ipynb #336a27ca
 from functools import cache, partial
@@ -166,7 +166,7 @@ def _masks_cost(images: dict[str, list[Job]], **_: object) -> Work:
 SCORE_MASKS = Stage("slot-scores", _score_slots, _masks_cost)
 
 # %% ../../nbs/encoders/grouping.ipynb #24bcdf59
-def gives_masks(representation: Representation, encoder: PlannedEncoder | None) -> bool:
+def has_slot_masks(representation: Representation, encoder: PlannedEncoder | None) -> bool:
     """Whether the stored tokens of `representation` come with masks: those of our slots, or the encoder's own."""
     variant = representation.stored.variant
     return bool(encoder and (variant.bottleneck or (encoder.inspection.masks and not variant.pooling)))

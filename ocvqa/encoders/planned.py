@@ -17,7 +17,7 @@ from ..core.settings import identity
 from ..data.tokens import Shape
 from .config import EncoderConfig
 from .inspection import Inspection, inspect_encoder
-from .representations import Point
+from .representations import SweepPoint
 from ..engine.jobs import digest
 
 # %% ../../nbs/encoders/planned.ipynb #5b2da63e
@@ -32,7 +32,7 @@ def last_written(config: EncoderConfig) -> int:
 class PlannedEncoder:
     name: str
     config: EncoderConfig  # as the user gave it
-    point: Point | None = None
+    point: SweepPoint | None = None
     others: tuple["PlannedEncoder", ...] = field(default=(), repr=False)  # the layers of its sweep, itself among them
     versions: dict[str, str] = field(default_factory=dict)  # of its stored tokens that still hold, by image shard
     new_version: str = ""  # of the tokens that it has yet to make

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['DINOV2', 'SIGLIP2', 'BACKBONES', 'PINNED', 'Mechanism', 'VARIANTS', 'QUESTION_ONLY', 'ORACLE', 'BASELINES', 'BUILTIN',
-           'Backbone', 'Variant', 'Representation', 'compose', 'representation', 'in_order', 'family', 'Point']
+           'Backbone', 'Variant', 'Representation', 'compose', 'representation', 'in_order', 'family', 'SweepPoint']
 
 # %% ../../nbs/encoders/representations.ipynb #e812e895
 from collections.abc import Iterable
@@ -72,11 +72,11 @@ _SA: Mechanism = "slot-attention"
 _CA: Mechanism = "cross-attention"
 VARIANTS = (
     DENSE := Variant("", "", "o", ("#0072B2", "#332288")),
-    SHRUNK := Variant("+ca", " + CA", "s", ("#56B4E9", "#77AADD"), resizer=_CA),
-    FEW_MEANS := Variant("+kmeans7", " + k-means (7)", "v", ("#DDCC77", "#999933"), pooling="kmeans7"),
-    MANY_MEANS := Variant("+kmeans128", " + k-means (128)", "^", ("#009E73", "#117733"), pooling="kmeans128"),
+    DENSE_CA := Variant("+ca", " + CA", "s", ("#56B4E9", "#77AADD"), resizer=_CA),
+    KMEANS_7 := Variant("+kmeans7", " + k-means (7)", "v", ("#DDCC77", "#999933"), pooling="kmeans7"),
+    KMEANS_128 := Variant("+kmeans128", " + k-means (128)", "^", ("#009E73", "#117733"), pooling="kmeans128"),
     SLOTS := Variant("+slots", " + slots", "D", ("#D55E00", "#882255"), bottleneck=_SA, objects=True),
-    EXPANDED := Variant("+slots+ca", " + slots + CA", "P", ("#E69F00", "#CC79A7"), bottleneck=_SA, resizer=_CA),
+    SLOTS_CA := Variant("+slots+ca", " + slots + CA", "P", ("#E69F00", "#CC79A7"), bottleneck=_SA, resizer=_CA),
     PRETRAINED_CA := Variant("+ca-pretrained", " + pretrained CA", "<", bottleneck=_CA, main=False),
     DOWNSTREAM_SA := Variant("+sa", " + downstream SA", ">", resizer=_SA, main=False),
     SLOT_MASKS := Variant(
@@ -151,7 +151,7 @@ def family(*backbones: str) -> tuple[str, ...]:
     return tuple(compose(backbone, variant).name for backbone in backbones for variant in VARIANTS if variant.main)
 
 # %% ../../nbs/encoders/representations.ipynb #e9080bdc
-class Point(NamedTuple):
+class SweepPoint(NamedTuple):
     """An encoder's place in a sweep."""
 
     sweep: str

@@ -17,7 +17,7 @@ from ..core.errors import InputError
 from ..data.tokens import Shape
 from .cache_validation import check_named_arrays, choose_versions
 from .encoding import encode_images
-from .fingerprint import behave_alike
+from .fingerprint import fingerprints_match
 from .inspection import inspect_encoder, pretrained_fingerprint
 from .masks import has_mask_each
 from .planned import PlannedEncoder, last_written
@@ -50,7 +50,7 @@ def _is_as_planned(encoder: PlannedEncoder) -> bool:
     if kind == "arrays" or encoder.process == os.getpid():
         return True
     found = inspect_encoder(planned.config)
-    return found.fingerprint == planned.fingerprint and behave_alike(
+    return found.fingerprint == planned.fingerprint and fingerprints_match(
         found.behaviour or [[0]], planned.behaviour or [[0]]
     )
 

@@ -19,7 +19,7 @@ from ..core.files import DATA, read_json, write_atomically
 from ..core.spreadsheets import csv_bytes
 from ..data.worlds.images import ImageSet
 from ..encoders.names import describe_read
-from ..encoders.representations import VARIANTS, Point
+from ..encoders.representations import VARIANTS, SweepPoint
 from .cards import Accuracies, Card
 from .figures import mistakes, score_against_cost, share_curves, world_title
 from .leaderboard import Board, Pair, pairs, shipped_cards, tally
@@ -148,7 +148,7 @@ class Probed(NamedTuple):
     card: Card
     scores: Mapping[str, Path]
     segments: Mapping[str, tuple[Path, Path]]  # if it has masks: their scores, and the test images
-    point: Point | None  # if it is part of a sweep
+    point: SweepPoint | None  # if it is part of a sweep
 
 
 def _segmented(scores: Path, shard: Path) -> list[Image.Image]:

@@ -19,7 +19,7 @@ from ..core.settings import identity, merge, parse, plain, settings
 from ..data.tokens import TokenStore
 from ..encoders.config import EncoderEntry
 from ..encoders.controls import CONTROLS
-from ..encoders.grouping import SCORE_MASKS, gives_masks, oracle_jobs, pretraining_job, variant_jobs
+from ..encoders.grouping import SCORE_MASKS, has_slot_masks, oracle_jobs, pretraining_job, variant_jobs
 from ..encoders.names import encoder_settings, located_encoder, variant_suffix
 from ..encoders.planned import PlannedEncoder
 from ..encoders.representations import QUESTION_ONLY, Representation, compose
@@ -27,14 +27,14 @@ from ..encoders.resolver import Resolved, Resolver
 from ..encoders.stages import dense_job, reuse_stored_tokens
 from ..engine.home import experiment_folder
 from ..engine.jobs import Job, digest
-from ..engine.runner import make
+from ..engine.runner import run_jobs
 from ..models.dinosaur import SlotConfig, slot_flops
 from ..models.training.slots import SlotTraining
 from .benchmark import BENCHMARK, ProbeConfig
 from .cards import Card, Origin, write_card
-from .leaderboard import board_of
+from .leaderboard import load_leaderboard
 from .pages import Probed, write_probe_report
-from .pools import Pool, pools_of
+from .pools import Pool, load_pools
 from .scoring import PROBE_POOL
 
 # %% ../../nbs/probing/run.ipynb #c2f8d9d5
@@ -126,7 +126,7 @@ class Probing:
         self.config, self.recipe, self.pools = (
             _probe_config(table),
             parse(SlotRecipe, merge(merge(plain(SlotRecipe()), SLOT_RECIPE), slots), "--set"),
-            pools_of(worlds, dataset),
+            load_pools(worlds, dataset),
         )
         self.rows = rows_of(encoders, variants, changes)
         for encoder in dict.fromkeys(each.encoder.family[0] for each in self.rows if each.encoder) if home else ():
@@ -173,9 +173,11 @@ class Probing:
 
     def run(self, home: Path, workers: int | None = None, device: str = "auto") -> dict[str, Any]:
         """Make what is missing, and return the scores, the cards and the report."""
-        masked = (each for each in self.rows if gives_masks(each.representation, each.encoder))
+        masked = (each for each in self.rows if has_slot_masks(each.representation, each.encoder))
         masks = {(each.name, pool.world): self._masks(each, pool) for each in masked for pool in self.pools}
-        make(self.name, [*(job for jobs in self.jobs.values() for job in jobs), *masks.values()], home, workers, device)
+        run_jobs(
+            self.name, [*(job for jobs in self.jobs.values() for job in jobs), *masks.values()], home, workers, device
+        )
         folder, probed = experiment_folder(home, self.name), []
         cards = {folder / "cards" / _file_name(each.name): self._card(each, home) for each in self.rows}
         for row, (path, card) in zip(self.rows, cards.items(), strict=True):
@@ -185,7 +187,7 @@ class Probing:
             segments = {world: (job.at(home).path, job.inputs[0].at(home).path) for world, job in segmented.items()}
             point = row.encoder.point._replace(sweep=row.curve) if row.encoder and row.encoder.point else None
             probed.append(Probed(card, scores, segments, point))
-        files = write_probe_report(folder / "report", probed, board_of(list(cards)))
+        files = write_probe_report(folder / "report", probed, load_leaderboard(list(cards)))
         keys = ("world", "share", "seen", "unseen", "ci_low", "ci_high", "found")
         rows = [
             {"representation": card.representation} | {key: getattr(cell, key) for key in keys}

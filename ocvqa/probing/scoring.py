@@ -22,7 +22,7 @@ from .benchmark import REVISION, ProbeConfig
 from .cards import Accuracies, Cell, Tally, Term, accuracy, tally
 from .figures import draw_looks
 from .heads import Guesses, Objects, guess
-from .pointer import Standardised, places_of, point, train_pointer
+from .pointer import Standardised, object_positions, point, train_pointer
 
 # %% ../../nbs/probing/scoring.ipynb #ad28d861
 Attributes = Mapping[str, Sequence[str]]  # each one's values
@@ -43,7 +43,7 @@ def find_objects(
     attributes: Attributes, images: Sequence[ImageSet], tokens: Sequence[TokenStore], steps: int, seed: int
 ) -> list[Found]:
     """Train a pointer on the first set, and apply it to each."""
-    places, scale = [places_of(each) for each in images], Standardised(tokens[0])
+    places, scale = [object_positions(each) for each in images], Standardised(tokens[0])
     pointer, found = train_pointer(tokens[0], places[0], scale, steps, seed), []
     for its_images, store, at in zip(images, tokens, places, strict=True):
         (vectors, looks, is_found), numbers = point(pointer, store, at, scale), np.argwhere(np.isfinite(at[..., 0]))

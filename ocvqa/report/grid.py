@@ -19,7 +19,7 @@ import pandas as pd
 from ..data.names import SPLITS, TEST_SETS, WORLDS
 from ..encoders.representations import BACKBONES, ORACLE, Representation, in_order, representation
 from .results import Results, convergence
-from .schemas import MAIN_READERS, OUTSIDE, READERS, RUN, ordered
+from .schemas import EXTERNAL_READER, MAIN_READERS, READERS, RUN, ordered
 from .statistics import Correlation, Score, Seeds, correlation, mean, on_shared_draws, score_images
 
 # %% ../../nbs/report/grid.ipynb #c5889696
@@ -69,7 +69,7 @@ def _runs(results: Results) -> pd.DataFrame:
     runs = convergence(rows).assign(data=data.groupby([rows[column] for column in RUN]).first())
     runs["data"] = [name if isinstance(name, str) else "" for name in runs["data"]]
     return runs.assign(
-        converged=runs["converged"] | results.published | (runs.index.get_level_values("reader") == OUTSIDE)
+        converged=runs["converged"] | results.published | (runs.index.get_level_values("reader") == EXTERNAL_READER)
     )
 
 
@@ -96,7 +96,9 @@ class Grid:
         self.worlds = ordered(rows["world"], WORLDS)
         self.readers = ordered(rows["reader"], READERS)
         self.representations = in_order(rows["representation"])
-        self.outside = set(rows.loc[rows["reader"] == OUTSIDE, "representation"])  # models that answered by themselves
+        self.outside = set(
+            rows.loc[rows["reader"] == EXTERNAL_READER, "representation"]
+        )  # models that answered by themselves
         self.own_backbones = sorted({each.backbone for each in self.representations} - {"", *BACKBONES, *self.outside})
         self.backbones = [*BACKBONES, *self.own_backbones]
         self.main_readers = [*MAIN_READERS, *(name for name in self.readers if name not in READERS)]

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..encoders.representations import Point
+from ..encoders.representations import SweepPoint
 from .figures import WIDTH, Plot, add_legend, drawn, shortened
 from .grid import Grid
-from .ranking import contests
+from .ranking import comparisons
 from .statistics import Estimate, mean
 from .tables import seed_list
 
@@ -25,7 +25,7 @@ class Mark(NamedTuple):
     """One point of a curve, with its accuracy on what was seen and on what was not."""
 
     panel: str
-    point: Point
+    point: SweepPoint
     seen: float
     unseen: Estimate
 
@@ -69,10 +69,10 @@ def sweep_curves(marks: Sequence[Mark], label: str, kinds: tuple[str, str]) -> F
 # %% ../../nbs/report/sweeps.ipynb #b7024e70
 def vqa_sweeps(grid: Grid) -> Plot | None:
     marks = []
-    for contest, model in product(contests(grid), grid.representations):
+    for contest, model in product(comparisons(grid), grid.representations):
         point = grid.experiment.get("encoders", {}).get(model.backbone, {}).get("point")
         if point and (unseen := grid.scores(*contest.cell(model))):
-            point = Point(**point | {"sweep": point["sweep"] + model.variant.label})
+            point = SweepPoint(**point | {"sweep": point["sweep"] + model.variant.label})
             seen = mean(grid.scores(*contest.cell(model), "id")).value
             marks.append(Mark(f"{contest.title}, {seed_list(unseen)}", point, seen, mean(unseen)))
     return sweep_curves(marks, "Accuracy (%)", ("ID", "COOD"))

@@ -23,7 +23,7 @@ from ..engine.costs import disk_bytes, wall_seconds
 from ..engine.hardware import Machine, this_machine
 from ..engine.home import experiment_folder, publish, update_manifest
 from ..engine.jobs import STAGES, Job, Keyed, Stage, digest, walk
-from ..engine.runner import build, get_ready
+from ..engine.runner import build, prepare_home
 from ..engine.slurm import ClusterConfig, check_cluster, check_kinds
 from ..engine.store import check_locks, checksum
 from ..report.schemas import READERS
@@ -160,7 +160,7 @@ class Pipeline:
         """Make what is missing, and return the paths of `results.csv` and of the report."""
         experiment, everything = self.experiment, walk([self.report])
         placement = _placement(experiment, workers, device)
-        get_ready(everything, home, dict.fromkeys(run.dataset.check_stored for run in self.runs))
+        prepare_home(everything, home, dict.fromkeys(run.dataset.check_stored for run in self.runs))
         check_locks(home, across_machines=experiment.cluster.executor == "slurm")
         update_manifest(home, experiment.name, jobs={job.name: job.label for job in everything})
         try:

@@ -17,7 +17,7 @@ from safetensors import SafetensorError, safe_open
 
 from ...core.errors import InputError
 from ...core.files import check_version
-from ...data.datasets.export import ARRAYS_FORMAT, REMEDY, VERSION_KEY
+from ...data.datasets.export import ARRAYS_FORMAT, ARRAYS_HELP, VERSION_KEY
 from ...data.worlds.images import pixel_digest
 from ..pretrained import hash_files
 
@@ -74,7 +74,7 @@ class KeyedArrays:
             return found[0]
         if self.by_checksum:
             raise InputError(
-                f"{self.path}: these tokens were made from other images: none has the checksum of {name}. {REMEDY}"
+                f"{self.path}: these tokens were made from other images: none has the checksum of {name}. {ARRAYS_HELP}"
             )
         raise InputError(
             f"{self.path}: has no array for the image {name!r}; "

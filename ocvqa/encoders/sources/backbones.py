@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from ..config import EncoderConfig
-from ..inspection import Patches
+from ..grids import Patches
 from .layers import Layer, LayerReader
 
 # %% ../../../nbs/encoders/sources/backbones.ipynb #52f53190

@@ -17,7 +17,7 @@ from torch import Tensor
 from ...core.errors import InputError
 from ...core.files import read_json
 from ..config import EncoderConfig
-from ..inspection import Patches
+from ..grids import Patches
 from ..pretrained import Pretrained
 from .backbones import Backbone, Features, trace_norms
 from .checkpoints import load_weights

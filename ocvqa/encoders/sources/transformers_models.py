@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from ...core.errors import InputError
 from ..config import EncoderConfig
-from ..inspection import find_patches
+from ..grids import find_patches
 from ..pretrained import Pretrained, load_transformer, silenced
 from .backbones import Backbone, Features, trace_norms
 from .checkpoints import read_weights

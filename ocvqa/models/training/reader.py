@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['ReaderTraining', 'predict', 'other_images', 'load_reader', 'keep_freed_memory', 'make_trainer', 'gpu_steps',
-           'reader_turns', 'train_reader', 'shuffle_control']
+           'train_reader_steps', 'train_reader', 'shuffle_control']
 
 # %% ../../../nbs/models/training/reader.ipynb #2f12433c
 import ctypes
@@ -193,7 +193,7 @@ def gpu_steps(
 _WORDS: WeakValueDictionary[tuple[Path, str], Words] = WeakValueDictionary()  # readers that take turns share one copy
 
 # %% ../../../nbs/models/training/reader.ipynb #9971b6fb
-def reader_turns(
+def train_reader_steps(
     out: Path,
     config: ReaderConfig,
     training: ReaderTraining,
@@ -256,8 +256,8 @@ def reader_turns(
 
 
 def train_reader(*arguments: Any, **named: Any) -> None:
-    """All of `reader_turns`."""
-    deque(reader_turns(*arguments, **named), maxlen=0)
+    """All of `train_reader_steps`."""
+    deque(train_reader_steps(*arguments, **named), maxlen=0)
 
 # %% ../../../nbs/models/training/reader.ipynb #61a090e8
 def shuffle_control(

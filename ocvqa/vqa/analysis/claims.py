@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ...encoders.representations import DENSE, EXPANDED, FEW_MEANS, MANY_MEANS, SHRUNK, SLOTS, representation
+from ...encoders.representations import DENSE, DENSE_CA, KMEANS_7, KMEANS_128, SLOTS, SLOTS_CA, representation
 from ...report.grid import Grid
 from .deviations import deviations_of
 from ocvqa.vqa.analysis.hypothesis_tests import (
@@ -88,23 +88,23 @@ CLAIMS = {
             versus(SLOTS, DENSE, "hard", readers=_LARGE),
             _MATCH,
         ),
-        Claim("4.2d", "Slots beat k-means with as few tokens", versus(SLOTS, FEW_MEANS)),
-        Claim("4.2e", "With the small reader, slots beat 128 centroids", versus(SLOTS, MANY_MEANS, readers=_SMALL)),
+        Claim("4.2d", "Slots beat k-means with as few tokens", versus(SLOTS, KMEANS_7)),
+        Claim("4.2e", "With the small reader, slots beat 128 centroids", versus(SLOTS, KMEANS_128, readers=_SMALL)),
         Claim(
             "4.2f",
             "With the large reader, 128 centroids can match slots",
-            versus(MANY_MEANS, SLOTS, readers=_LARGE),
+            versus(KMEANS_128, SLOTS, readers=_LARGE),
             _MATCH,
             remark="The paper claims this mainly of MOVi-C.",
         ),
-        Claim("4.2g", "Slots beat dense tokens shrunk by cross-attention", versus(SLOTS, SHRUNK)),
+        Claim("4.2g", "Slots beat dense tokens shrunk by cross-attention", versus(SLOTS, DENSE_CA)),
         Claim("4.2h", "The large reader narrows that gap", NARROWING),
-        Claim("4.2i", "Expanding slots makes them worse", versus(SLOTS, EXPANDED)),
-        Claim("4.2j", "Expanded slots fall behind dense", versus(DENSE, EXPANDED)),
+        Claim("4.2i", "Expanding slots makes them worse", versus(SLOTS, SLOTS_CA)),
+        Claim("4.2j", "Expanded slots fall behind dense", versus(DENSE, SLOTS_CA)),
     ],
     "4.3": [
         Claim(
-            "4.3a", "On a small budget, slots beat all others", at_equal_flops([DENSE, SHRUNK, FEW_MEANS, MANY_MEANS])
+            "4.3a", "On a small budget, slots beat all others", at_equal_flops([DENSE, DENSE_CA, KMEANS_7, KMEANS_128])
         ),
         Claim("4.3b", "On easy, dense needs more compute to pass slots", at_equal_flops([DENSE], "easy")),
         Claim("4.3c", "On easy, the final gain of dense is modest", versus(SLOTS, DENSE, "easy", readers=_LARGE), -3.5),

@@ -17,12 +17,12 @@ from typing import NamedTuple
 from ...data.names import SPLITS, TEST_SETS
 from ocvqa.encoders.representations import (
     DENSE,
-    EXPANDED,
-    FEW_MEANS,
-    MANY_MEANS,
+    DENSE_CA,
+    KMEANS_7,
+    KMEANS_128,
     ORACLE,
-    SHRUNK,
     SLOTS,
+    SLOTS_CA,
     Representation,
     Variant,
     compose,
@@ -145,8 +145,8 @@ class Test(NamedTuple):
 
 _ACCURACY, _PAIRS, _COMPUTE = ("table-accuracy",), ("table-pairs",), ("figure-compute",)
 _SIZES = ("figure-16", "figure-17")
-_WORDS = {DENSE: "dense", SLOTS: "slots", EXPANDED: "slots + CA", SHRUNK: "dense + CA"}
-_WORDS |= {FEW_MEANS: "k-means (7)", MANY_MEANS: "k-means (128)"}
+_WORDS = {DENSE: "dense", SLOTS: "slots", SLOTS_CA: "slots + CA", DENSE_CA: "dense + CA"}
+_WORDS |= {KMEANS_7: "k-means (7)", KMEANS_128: "k-means (128)"}
 
 
 def _scope(readers: Sequence[str], splits: Sequence[str], over: str) -> str:
@@ -180,7 +180,7 @@ def _oracle_id(case: Case) -> Finding:
 
 def _gap_narrows(case: Case) -> Finding:
     def gap(split: str, reader: str, sign: int) -> list[Term]:
-        return _minus(case(SLOTS, split, reader), case(SHRUNK, split, reader), sign)
+        return _minus(case(SLOTS, split, reader), case(DENSE_CA, split, reader), sign)
 
     return _on_average([gap(split, "tf2", 1) + gap(split, "tf5", -1) for split in case.splits])
 

@@ -16,7 +16,7 @@ import pandas as pd
 
 from ...core.errors import InputError
 from ...core.files import write_atomically
-from ...encoders.fingerprint import behave_alike
+from ...encoders.fingerprint import fingerprints_match
 from ...encoders.representations import representation
 from ...report.results import Results, load_results, write_results
 from ...report.schemas import RUN, SCHEMAS
@@ -50,7 +50,7 @@ def _check_comparable(parts: Sequence[Results], names: Sequence[str]) -> None:
 def _same_encoder(ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
     """Code is known by its behaviour, and anything else by its weights and settings."""
     if ours.get("behaviour") and theirs.get("behaviour"):
-        return behave_alike(ours["behaviour"], theirs["behaviour"])
+        return fingerprints_match(ours["behaviour"], theirs["behaviour"])
     return all(ours[key] == theirs[key] for key in ours.keys() & theirs.keys() - {"precision", "point"}) and (
         ours.keys() == theirs.keys() or "is" not in ours.keys() & theirs.keys()
     )

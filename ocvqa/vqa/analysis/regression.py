@@ -14,7 +14,7 @@ from scipy import stats
 
 from ...encoders.representations import SLOTS, compose
 from ...report.grid import Grid
-from ...report.ranking import contests
+from ...report.ranking import comparisons
 from ...report.schemas import MAIN_READERS
 from ...report.statistics import Estimate
 
@@ -22,7 +22,7 @@ from ...report.statistics import Estimate
 def slot_leads(grid: Grid) -> pd.DataFrame:
     """Slots minus dense tokens on `id` and `cood`, for each world, split, main reader and backbone that has both."""
     rows = []
-    for contest, backbone in product(contests(grid), grid.backbones):
+    for contest, backbone in product(comparisons(grid), grid.backbones):
         if contest.reader in MAIN_READERS:
             leads = [contest.final(compose(backbone, SLOTS), compose(backbone), name).value for name in ("id", "cood")]
             rows.append([contest.world, contest.split, contest.reader, backbone, *leads])

@@ -12,7 +12,7 @@ from pathlib import Path
 from ...core.errors import InputError, unknown
 from ...data.datasets.export import Description, check_free, export, read_description
 from ...data.worlds.images import ImageSet
-from ...engine.runner import make_data
+from ...engine.runner import run_data_jobs
 from ..experiment import Experiment
 from ..stages.data import Dataset, datasets_of
 
@@ -56,7 +56,7 @@ def export_dataset(
 ) -> dict[str, dict[str, int]]:
     """Make `dataset`, audit it, and write it to `out`."""
     check_free(out, read_description(out) is not None)
-    make_data(dataset.label, [dataset.audit, *dataset.audit.inputs], home, workers, device, [dataset.check_stored])
+    run_data_jobs(dataset.label, [dataset.audit, *dataset.audit.inputs], home, workers, device, [dataset.check_stored])
     vocabulary, most = dataset.vocabulary, dataset.max_objects
     about = Description(
         world=dataset.title,

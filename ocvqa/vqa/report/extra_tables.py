@@ -15,15 +15,15 @@ from ...data.names import CROWDED, HELD_OUT, NO_LOOKALIKE, TEST_SETS, WHOLE_OBJE
 from ...data.questions.tags import KINDS
 from ocvqa.encoders.representations import (
     DENSE,
+    DENSE_CA,
     DOWNSTREAM_SA,
-    EXPANDED,
-    FEW_MEANS,
-    MANY_MEANS,
+    KMEANS_7,
+    KMEANS_128,
     ORACLE,
     PRETRAINED_CA,
     QUESTION_ONLY,
-    SHRUNK,
     SLOTS,
+    SLOTS_CA,
     Variant,
     compose,
     in_order,
@@ -31,7 +31,7 @@ from ocvqa.encoders.representations import (
 )
 from ...models.flops import PASSES
 from ...report.grid import CELL, Grid, id_cood_correlation, id_cood_points
-from ...report.ranking import BUDGETS, contests, measures, mid_schedule, unfair
+from ...report.ranking import BUDGETS, comparisons, measures, mid_schedule, unfair
 from ...report.schemas import Reader, ordered
 from ...report.statistics import Delta, Estimate, Seeds, difference, mean, on_shared_draws
 from ...report.tables import Column, Table, listing, missing, seed_list, significant
@@ -100,14 +100,14 @@ def parts_table(grid: Grid, test_set: str) -> Table | None:
     return listing(columns, rows, 4, PERCENT, compact=True, gap="none")
 
 # %% ../../../nbs/vqa/report/extra_tables.ipynb #6220d93d
-_CLAIMED = [*((SLOTS, other) for other in (DENSE, SHRUNK, FEW_MEANS, MANY_MEANS, EXPANDED)), (DENSE, EXPANDED)]
+_CLAIMED = [*((SLOTS, other) for other in (DENSE, DENSE_CA, KMEANS_7, KMEANS_128, SLOTS_CA)), (DENSE, SLOTS_CA)]
 _MEASURES: list[Column] = ["ID", *(("COOD", name) for name in ("at the end", "whole-object", *BUDGETS))]
 
 
 def paired_differences(grid: Grid, versus: Sequence[tuple[Variant, Variant]] = _CLAIMED) -> Table | None:
     """One variant of a backbone minus another, for each pair in `versus`: by default, those of the paper's claims."""
     rows = []
-    for contest, backbone, variants in product(contests(grid), grid.backbones, versus):
+    for contest, backbone, variants in product(comparisons(grid), grid.backbones, versus):
         first, second = (compose(backbone, variant) for variant in variants)
         if grid.scores(*contest.cell(first)) and grid.scores(*contest.cell(second)):
             found = measures(contest, first, second)
@@ -120,7 +120,7 @@ def paired_differences(grid: Grid, versus: Sequence[tuple[Variant, Variant]] = _
 def all_pairs(grid: Grid) -> dict[str, Table]:
     """Each model's COOD accuracy minus each other's, for each world, split and reader."""
     tables = {}
-    for contest in contests(grid):
+    for contest in comparisons(grid):
         if len(models := contest.models()) > 1:
             rows = [[a.label, *("" if a == b else contest.final(a, b) for b in models)] for a in models]
             columns = ["Row − column", *(each.label for each in models)]
@@ -227,7 +227,7 @@ def beside_paper(grid: Grid, paper: Grid) -> Table | None:
     return listing([*HEADINGS, *columns], rows, 4, count_seeds=True)
 
 # %% ../../../nbs/vqa/report/extra_tables.ipynb #56a9582a
-_SWAPS = partial(paired_differences, versus=[(PRETRAINED_CA, SLOTS), (DOWNSTREAM_SA, SHRUNK)])
+_SWAPS = partial(paired_differences, versus=[(PRETRAINED_CA, SLOTS), (DOWNSTREAM_SA, DENSE_CA)])
 COMPARISONS = [
     TableItem("table-accuracy", "ID and COOD accuracy", accuracy_table, page="overview"),
     TableItem(

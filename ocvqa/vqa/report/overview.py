@@ -14,7 +14,7 @@ import pandas as pd
 from ...encoders.representations import QUESTION_ONLY, Representation, compose
 from ...models.flops import PASSES
 from ...report.grid import CELL, Grid
-from ...report.ranking import BUDGETS, Contest, contests, mid_schedule, unfair, winner
+from ...report.ranking import BUDGETS, Comparison, comparisons, mid_schedule, unfair, winner
 from ...report.schemas import Reader
 from ...report.statistics import Delta, Estimate, mean, on_shared_draws
 from ...report.tables import Column, Table, as_text, listing, missing, seed_count, significant
@@ -23,7 +23,7 @@ from .items import TableItem
 
 # %% ../../../nbs/vqa/report/overview.ipynb #6b93170f
 class Lead(NamedTuple):
-    contest: Contest
+    contest: Comparison
     first: Representation
     second: Representation
     others: Sequence[Representation] = ()  # the rest of the field, which `first` must be ahead of too
@@ -45,17 +45,17 @@ class Lead(NamedTuple):
 def object_leads(grid: Grid) -> list[Lead]:
     """Object tokens minus the same encoder's dense tokens, wherever both ran."""
     pairs = [(each, compose(each.backbone)) for each in grid.representations if each.variant.objects]
-    ran = [(contest, set(contest.models())) for contest in contests(grid)]
+    ran = [(contest, set(contest.models())) for contest in comparisons(grid)]
     return [Lead(contest, *pair) for pair in pairs for contest, models in ran if set(pair) <= models]
 
 
 def leads(grid: Grid) -> list[Lead]:
     """The highest score minus the next, in each world, split and reader that has two models."""
-    ranked = [(contest, contest.ranking()) for contest in contests(grid)]
+    ranked = [(contest, contest.ranking()) for contest in comparisons(grid)]
     return [Lead(contest, best[0], best[1], best[2:]) for contest, best in ranked if len(best) > 1]
 
 # %% ../../../nbs/vqa/report/overview.ipynb #7fd200e6
-def _teraflops(contest: Contest, model: Representation) -> str | None:
+def _teraflops(contest: Comparison, model: Representation) -> str | None:
     """All that one run costs: the reader with its attention, the encoder and any pretraining."""
     costs = contest.grid.default(contest.grid.results["costs"])
     own = costs[(costs[CELL] == contest.cell(model)).all(axis=1)]
@@ -100,7 +100,7 @@ def _weakest(grid: Grid, by: str) -> dict[tuple, dict]:
 def failure_table(grid: Grid) -> Table | None:
     """For each setting, the questions and the held-out combination on which its model does worst."""
     worst, rows = {by: _weakest(grid, by) for by in ("attribute", "combination")}, []
-    for contest, model in ((each, model) for each in contests(grid) for model in each.models()):
+    for contest, model in ((each, model) for each in comparisons(grid) for model in each.models()):
         scores, cells = grid.scores(*contest.cell(model)), list[object]()
         for by, found in worst.items():
             row = found.get(contest.cell(model)) if model != QUESTION_ONLY else None
@@ -164,7 +164,7 @@ def _statements(grid: Grid) -> list[list[str]]:
         subject = "The highest COOD score of all models against the next"
         said.append(_many_leads(field, subject, "the difference") if len(field) > 1 else _one_lead(field[0]))
     if not said:
-        scores = [(contest, each) for contest in contests(grid) for each in contest.ranking()]
+        scores = [(contest, each) for contest in comparisons(grid) for each in contest.ranking()]
         means = [(f"{each.label}, {c.title}", mean(grid.scores(*c.cell(each)))) for c, each in scores]
         shown = (f"{name}, {seed_count(found.seeds)}: {as_text(found)}." for name, found in means)
         said.append(["No two models that see the image ran in one setting, so there is no ranking.", *shown])

@@ -27,7 +27,7 @@ from ...data.datasets.importing import open_folder
 from ...data.names import CROWDED
 from ...data.questions.question_sets import QuestionConfig, generate_questions, import_questions, load_questions
 from ...data.render.assets.catalog import check_assets
-from ...data.stages import frozen_for, image_count, import_jobs, render_jobs, thaw_job
+from ...data.stages import frozen_for, image_count, import_jobs, render_jobs, unpack_job
 from ...data.worlds.images import ImageSet
 from ...data.worlds.splits import make_splits
 from ...data.worlds.vocabulary import Combination, Vocabulary
@@ -224,10 +224,11 @@ def _drawn(experiment: Experiment, world: World, seed: int | None) -> Iterator[D
     for dataset in datasets:
         if frozen:
             images = {
-                name: [thaw_job(frozen.standing_for[job.name]) for job in jobs] for name, jobs in dataset.images.items()
+                name: [unpack_job(frozen.standing_for[job.name]) for job in jobs]
+                for name, jobs in dataset.images.items()
             }
             questions = {
-                name: thaw_job(frozen.standing_for[job.name])
+                name: unpack_job(frozen.standing_for[job.name])
                 if job.name in frozen.standing_for
                 else replace(job, arguments=job.arguments | {"images": images[name]})
                 for name, job in dataset.questions.items()

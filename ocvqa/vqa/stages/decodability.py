@@ -23,7 +23,7 @@ from ...encoders.stages import dense_job
 from ...engine.jobs import Job, Stage, Work
 from ...probing.benchmark import ProbeConfig
 from ...probing.heads import predict
-from ...probing.pointer import places_of
+from ...probing.pointer import object_positions
 from ...probing.scoring import Attributes, confusion, find_objects
 from ..studies import Run
 
@@ -38,7 +38,7 @@ def probe_attributes(
     attributes: Attributes, images: Sequence[ImageSet], tokens: Sequence[TokenStore]
 ) -> list[dict[str, Any]]:
     """For each attribute: accuracy and chance in percent, the test objects, and the worst confusions."""
-    if not all(np.isfinite(places_of(each)).any() for each in images):
+    if not all(np.isfinite(object_positions(each)).any() for each in images):
         return []
     usual, rows = ProbeConfig(), []
     found = find_objects(attributes, images, tokens, min(usual.steps, 4 * len(images[0])), usual.seed)

@@ -23,7 +23,7 @@ from ...encoders.stages import dense_job, shape_of
 from ...engine.jobs import Job, Keyed, Stage, Together, Work
 from ...models.flops import checkpoints, example_flops
 from ...models.reader import ReaderConfig, Resizer, named_reader
-from ...models.training.reader import Inputs, ReaderTraining, reader_turns, shuffle_control
+from ...models.training.reader import Inputs, ReaderTraining, shuffle_control, train_reader_steps
 from .data import text_job
 from ..studies import Run
 
@@ -90,7 +90,7 @@ def _turns(
     out: Path, questions: dict[str, Path], tokens: dict[str, list[Path]], device: str, **recipe: Any
 ) -> Iterator[None]:
     sets = {name: Inputs(folder, tokens.get(name)) for name, folder in questions.items()}
-    return reader_turns(out, sets=sets, device=device, **recipe)
+    return train_reader_steps(out, sets=sets, device=device, **recipe)
 
 
 def _train(out: Path, device: str, **arguments: Any) -> None:

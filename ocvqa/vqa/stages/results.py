@@ -18,14 +18,14 @@ from ...core.files import read_json
 from ...core.settings import identity, plain
 from ...data.questions.question_sets import load_questions
 from ...data.worlds.images import ImageSet
-from ...encoders.grouping import SAMPLE_SETS, SAMPLES, gives_masks
+from ...encoders.grouping import SAMPLE_SETS, SAMPLES, has_slot_masks
 from ...encoders.masks import SlotMasks
 from ...encoders.representations import BACKBONES
 from ...encoders.stages import dense_job
 from ...engine.jobs import Job, Stage, Work, walk
 from ...engine.store import read_record
 from ...report.results import write_results
-from ...report.schemas import OUTSIDE
+from ...report.schemas import EXTERNAL_READER
 from ..experiment import describe, deviations, flatten
 from .data import Dataset
 from .decodability import probe_job
@@ -169,7 +169,7 @@ def _failing(runs: Sequence[Run], scores: dict[Run, Job]) -> list[dict[str, Any]
     first = {run.representation.name: run for run in reversed(usual) if run.representation.backbone}
     return [
         {"names": {"representation": name, "reader": run.reader}, "scores": scores[run]}
-        | {"masks": token_jobs(run, "cood") if gives_masks(run.representation, run.encoder) else []}
+        | {"masks": token_jobs(run, "cood") if has_slot_masks(run.representation, run.encoder) else []}
         for name, run in reversed(first.items())
     ]
 
@@ -180,7 +180,7 @@ QUESTIONS = "(questions)"  # among the encoders, that of the text
 def _encoded(runs: Sequence[Run]) -> dict[str, list[Job]]:
     """The token shards of each frozen encoder."""
     found: dict[str, dict[Job, None]] = {}
-    for run in (run for run in runs if run.reader != OUTSIDE):
+    for run in (run for run in runs if run.reader != EXTERNAL_READER):
         found.setdefault(QUESTIONS, {})[reader_job(run).values["text"]] = None
         if run.encoder:
             shards = (dense_job(run.encoder, shard) for each in run.dataset.images.values() for shard in each)
@@ -199,7 +199,7 @@ def results_job(runs: Sequence[Run], warning: str = "", scores_of: Callable[[Run
         models = {
             (token_jobs(run, "id")[0].name, run.representation.stored): run
             for run in its_runs
-            if gives_masks(run.representation, run.encoder)
+            if has_slot_masks(run.representation, run.encoder)
         }
         masks = {run: slot_scores(run) for run in models.values()}
         scores += masks.values()

@@ -20,10 +20,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
-from ....core.progress import tell
+from ....core.progress import log
 from ....core.seeding import derive_seed
 from ....engine.hardware import read_ahead
-from ....engine.worker import explain
+from ....engine.worker import describe_error
 from ...training.loop import Trainer, autocast, to_device
 
 # %% ../../../../nbs/models/fast/cuda/graphs.ipynb #967cc828
@@ -117,9 +117,9 @@ def replays_rightly(
             else f"its losses differ by {gaps[0]:.1%}, and its updates by {gaps[1]:.1%}"
         )
     except Exception as error:
-        fault = explain(error)[0]
+        fault = describe_error(error)[0]
     if fault:
-        tell(
+        log(
             f"a recorded step does not repeat the ordinary one ({fault}), so it trains without a graph, which is slower"
         )
     return not fault

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from ....core.errors import OcvqaError
-from ....core.progress import tell
-from ....engine.worker import explain
+from ....core.progress import log
+from ....engine.worker import describe_error
 from . import reader as operators
 from .reader import fixed_logits
 from ...reader import Reader
@@ -80,8 +80,8 @@ def checked_logits(reader: Reader, batch: Sequence[Tensor], device: str, fast: L
             for what, ours, plain, rough in zip(("losses", "gradients"), found, exact, rounded, strict=True):
                 _require(what, _gap(ours, plain), 2e-3 if precision != "cuda" else 0.03 + 3 * _gap(rough, plain))
     except Exception as error:
-        tell(
-            f"the fast reader fails its check on this device ({explain(error)[0]}), "
+        log(
+            f"the fast reader fails its check on this device ({describe_error(error)[0]}), "
             "so the textbook one is used, which is slower"
         )
         return textbook_logits
