@@ -24,6 +24,7 @@ export: $(READY)  ## after editing a notebook
 	$(BIN)/ruff format --quiet .
 	$(BIN)/nbdev-clean
 	$(BIN)/python tools/export.py
+	$(BIN)/python tools/glossary.py
 
 lab: $(READY)  ## the tour and its explorer, in JupyterLab
 	$(BIN)/jupyter lab nbs/guide/tour.ipynb --ServerApp.root_dir=. $(LAB)

@@ -55,6 +55,6 @@ website:
           - guide/gpu.md
           - guide/limits.md
       - section: Reference
-        contents: [api.ipynb, guide/cli.md, guide/config.md, guide/formats.md, guide/contributing.md, guide/citing.md]
+        contents: [guide/glossary.md, api.ipynb, guide/cli.md, guide/config.md, guide/formats.md, guide/contributing.md, guide/citing.md]
       - section: Internals  # last; tools/pages.py gives each folder a page of contents
         contents: [core, engine, data, models, encoders, report, probing, vqa, bench, api, cli.ipynb, launch.ipynb]
