@@ -5,7 +5,7 @@ export OCVQA_HOME ?= $(CURDIR)/ocvqa-runs
 # Set-up compiles no bytecode, so Python must be allowed to keep what it compiles on first import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: quick test lint export lab docs setup lock
+.PHONY: quick test lint export lab docs layout setup lock
 
 quick: $(READY)  ## dense DINOv2 against slots on one world, ending in a report
 	$(BIN)/ocvqa run quick
@@ -31,6 +31,9 @@ lab: $(READY)  ## the tour and its explorer, in JupyterLab
 
 docs: $(READY)  ## the site, in _docs/, with its links checked
 	$(BIN)/python tools/docs.py
+
+layout: docs  ## no page, table or formula is cut off at 390 px; needs Chromium or Chrome
+	$(BIN)/python tools/check_layout.py _docs
 
 setup: $(READY)
 

@@ -1,12 +1,14 @@
 project:
   type: website
   output-dir: _docs
-  render: ["**/*.ipynb", "**/*.md", "!reports/"]
+  resources: [fonts/]
 
 format:
   html:
     theme: [cosmo, site.scss]
+    css: fonts/math.css
     toc: true
+    tbl-colwidths: false
     html-math-method: mathml  # needs no network
     code-overflow: wrap
     grid: {sidebar-width: 220px, body-width: 1000px, margin-width: 160px, gutter-width: 0.8rem}  # for 120 columns
@@ -56,5 +58,5 @@ website:
           - guide/limits.md
       - section: Reference
         contents: [guide/glossary.md, api.ipynb, guide/cli.md, guide/config.md, guide/formats.md, guide/contributing.md, guide/citing.md]
-      - section: Internals  # last; tools/pages.py gives each folder a page of contents
+      - section: Internals  # must be last; tools/pages.py gives each folder a page of contents, and search leaves them out
         contents: [core, engine, data, models, encoders, report, probing, vqa, bench, api, cli.ipynb, launch.ipynb]

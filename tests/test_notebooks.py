@@ -2,7 +2,6 @@
 
 import gc
 import os
-import re
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -23,9 +22,10 @@ SMALL = {"side": 56}  # for the gallery, the one other notebook with parameters
 NOTEBOOKS = sorted(
     {*NBS.glob("*.ipynb"), *NBS.glob("[a-z]*/**/*.ipynb")} - {*TUTORIALS, *WORKED, *NBS.glob("reports/*")}
 )
-SECTIONS = yaml.safe_load((NBS / "_quarto.yml").read_text())["website"]["sidebar"]["contents"]
-[METHOD] = (each["contents"] for each in SECTIONS if isinstance(each, dict) and each["section"] == "The method")
-assert NOTEBOOKS and TUTORIALS and METHOD
+FRONT_PAGE, *SECTIONS = yaml.safe_load((NBS / "_quarto.yml").read_text())["website"]["sidebar"]["contents"]
+SIDEBAR = {section["section"]: section["contents"] for section in SECTIONS}
+METHOD = SIDEBAR["The method"]
+assert NOTEBOOKS and METHOD
 
 
 def run_cells(path, parameters, environment):
@@ -35,8 +35,8 @@ def run_cells(path, parameters, environment):
     os.environ.update(environment, MPLBACKEND="agg")
     shell = InteractiveShell.instance()
     cells = list(enumerate(nbformat.read(path, 4).cells))
-    if path.relative_to(NBS).as_posix() in METHOD:  # what a reader can see and paste must not lean on hidden cells
-        cells.sort(key=lambda each: "#| hide" in each[1].source)
+    if path.relative_to(NBS).as_posix() in METHOD:  # the visible cells can be pasted, so they must run without the rest
+        cells.sort(key=lambda numbered: "#| hide" in numbered[1].source)
     for number, cell in cells:
         if cell.cell_type == "code" and "#| eval: false" not in cell.source:
             outcome = shell.run_cell(cell.source)
@@ -47,8 +47,8 @@ def run_cells(path, parameters, environment):
 
 
 def run_notebook(path, parameters, **environment):
-    with ProcessPoolExecutor(1, PROCESSES) as pool:
-        pool.submit(run_cells, path, parameters, environment).result()
+    with ProcessPoolExecutor(1, PROCESSES) as executor:
+        executor.submit(run_cells, path, parameters, environment).result()
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: str(path.relative_to(NBS)))
@@ -76,7 +76,7 @@ def test_no_introduction_is_lost_in_the_docs():
     assert not [path for path, text in first_cells.items() if text.count("\n\n") > 1]
 
 
-def test_each_page_on_the_method_has_a_formula_a_picture_and_the_way_on():
+def test_each_page_on_the_method_has_a_formula_a_picture_and_a_link_to_the_next():
     for page, following in zip(METHOD, [*METHOD[1:], "guide/probe.md"], strict=True):
         cells = nbformat.read(NBS / page, 4).cells
         assert any("$$" in cell.source for cell in cells), page
@@ -86,6 +86,8 @@ def test_each_page_on_the_method_has_a_formula_a_picture_and_the_way_on():
 
 
 def test_the_sidebar_lists_every_folder_and_guide():
-    listed = set(re.findall(r"[\w./-]+", (NBS / "_quarto.yml").read_text().partition("sidebar:")[2]))
+    """The site has only the pages that the sidebar lists, by name or by folder."""
+    listed = {FRONT_PAGE}.union(*SIDEBAR.values())
+    assert not [entry for entry in listed if not (NBS / entry).exists()]
     pages = [path.relative_to(NBS) for path in [*NOTEBOOKS, *TUTORIALS, *WORKED, *NBS.glob("guide/*.md")]]
     assert not [page for page in pages if not {page.as_posix(), page.parts[0]} & listed]

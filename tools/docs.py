@@ -8,7 +8,9 @@ import sys
 from pathlib import Path
 
 from check_links import check_links
+from internals import render_internals
 from pages import drop_widget_scripts, write_pages
+from search_index import write_search_index
 
 from ocvqa.probing.leaderboard import load_leaderboard
 from ocvqa.probing.pages import write_leaderboard
@@ -28,10 +30,10 @@ async def install_quarto(prefix: Path) -> None:
     (prefix / ".ready").touch()
 
 
-def quarto() -> list[str]:
-    """The command that runs Quarto: $QUARTO, or else our own copy."""
+def quarto_and_pandoc() -> tuple[list[str], list[str]]:
+    """The commands that run Quarto and its Pandoc: those of $QUARTO, or else of our own copy."""
     if own := os.environ.get("QUARTO"):
-        return [own]
+        return [own], [own, "pandoc"]
     prefix = ROOT / ".tools" / f"quarto-{QUARTO}"
     if not (prefix / ".ready").exists():
         try:
@@ -41,17 +43,19 @@ def quarto() -> list[str]:
     # The package names a file of its build machine for the native HTML parser, and Quarto then takes a slower one.
     activate = 'for each in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do . "$each"; done'
     script = f'{activate}; QUARTO_DENO_DOM="$DENO_DOM_PLUGIN" exec "$CONDA_PREFIX/bin/quarto" "$@"'
-    return ["env", f"CONDA_PREFIX={prefix}", "bash", "-c", script, "quarto"]
+    return ["env", f"CONDA_PREFIX={prefix}", "bash", "-c", script, "quarto"], [str(prefix / "bin/pandoc")]
 
 
 def main() -> None:
     os.chdir(ROOT)
-    command = quarto()
+    quarto, pandoc = quarto_and_pandoc()
     shutil.rmtree(SITE, ignore_errors=True)
     pages = write_pages(ROOT / "nbs")
-    subprocess.run([*command, "render", pages, "--no-execute", "--log-level", "warning"], check=True)
+    subprocess.run([*quarto, "render", pages, "--no-execute", "--log-level", "warning"], check=True)
     (pages / "_docs").rename(SITE)
     drop_widget_scripts(SITE)
+    render_internals(pandoc, pages, SITE)
+    write_search_index(pages, SITE)
     for results in sorted((ROOT / "data/results").iterdir()):
         report = [Path(sys.executable).with_name("ocvqa"), "report", results, "--out", SITE / "results" / results.name]
         subprocess.run(report, check=True, stdout=subprocess.DEVNULL)

@@ -9,6 +9,7 @@ PAGE = ROOT / "nbs/guide/glossary.md"
 INTRODUCTION = """---
 title: Glossary
 toc: false
+body-classes: glossary
 ---
 
 <!-- Generated from data/glossary.toml by `make export`. Edit that file. -->
