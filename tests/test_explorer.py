@@ -1,7 +1,11 @@
 """A trained run as Jupyter shows it, and the explorer's controls."""
 
 import html
+import warnings
+from pathlib import Path
+from types import SimpleNamespace
 
+import nbformat
 import pytest
 from commands import TINY
 from commands import ocvqa as command
@@ -17,59 +21,151 @@ def results(home):
     return ocvqa.open_results(TINY, home)
 
 
-def test_a_run_shows_what_was_scored(results):
-    run = results.run("dinosaurv2")
-    stored, table = run.predictions("cood"), results.summary().set_index("representation")
-    assert 100 * stored["correct"].mean() == pytest.approx(table.loc["dinosaurv2", "cood"], abs=0.01)
-    for each in stored.head(3).itertuples():
-        reply = run.ask(each.question, each.image)
-        assert reply[each.prediction] == pytest.approx(reply.iloc[0], abs=1e-3)
+@pytest.fixture(scope="module")
+def run(results):
+    return results.run("dinosaurv2")
+
+
+@pytest.fixture(scope="module")
+def stored(run):
+    return run.predictions("cood")
+
+
+@pytest.fixture
+def ui(results):
+    """The widgets of a new explorer, by name."""
+    filters, moves, asking, *panes = results.explore().children
+    names = "set family about wrong right previous next image count question ask message card masks".split()  # noqa: SIM905
+    return SimpleNamespace(
+        **dict(zip(names, [*filters.children, *moves.children, *asking.children, *panes], strict=True))
+    )
+
+
+def shows(ui, question):
+    card = html.unescape(ui.card.value)
+    return f">{question['question']}<" in card and f"cood image {question['image']}," in card
+
+
+def test_a_run_shows_what_was_scored(results, run, stored):
+    summary = results.summary().set_index("representation")
+    assert 100 * stored["correct"].mean() == pytest.approx(summary.loc["dinosaurv2", "cood"], abs=0.01)
+    for row in stored.head(3).itertuples():
+        reply = run.ask(row.question, row.image)
+        assert reply[row.prediction] == pytest.approx(reply.iloc[0], abs=1e-3)
         assert reply.sum() == pytest.approx(1, abs=1e-4)
-        assert f"<b>{each.answer}</b>" in run.scene(each.image).steps(each.program)
+        assert f"<b>{row.answer}</b>" in run.scene(row.image).steps(row.program)
 
 
-def test_a_mistake_is_named(results):
-    run = results.run("dinosaurv2")
+def test_a_mistake_is_named(results, run):
     for mistake, cause in [
         (lambda: run.scene(10**6), "has images 0 to"),
         (lambda: run.questions("codo"), "did you mean 'cood'"),
         (lambda: run.ask(" ", 0), "from 1 to"),
         (lambda: results.run("oracle").slot_masks(0), "no slot model"),
+        (lambda: results.run("oracle").slot_model, "no slot model"),
         (lambda: results.run("question-only").tokens(), "no image tokens"),
     ]:
         with pytest.raises(ocvqa.InputError, match=cause):
             mistake()
 
 
-def test_browsing_and_filters(results):
-    stored = results.run("dinosaurv2").predictions("cood")
-    filters, moves, _, replies, card = results.explore().children
-    (chosen_set, family, about, wrong, right), (back, forward, jump, count) = filters.children, moves.children
-    forward.click()
-    assert count.value == f"2 of {len(stored):,}" and stored["question"][1] in html.unescape(card.value)
-    back.click()
-    back.click()
-    assert count.value == f"{len(stored):,} of {len(stored):,}"
-    jump.value = " 1"
-    assert "cood image 1," in card.value and count.value.startswith(f"{(stored['image'] < 1).sum() + 1} of")
-    jump.value = "<b>"
-    assert "about an image &lt;b&gt;" in replies.value and "cood image 1," in card.value
-    wrong.value, family.value = "dinosaurv2", stored.loc[~stored["correct"], "family"].iloc[0]
-    assert count.value == f"1 of {(~stored['correct'] & (stored['family'] == family.value)).sum():,}"
-    right.value = "dinosaurv2"
-    assert count.value == "No question matches."
-    wrong.value = right.value = family.value = "(any)"
-    about.value = about.options[1]
-    assert 0 < int(count.value.split()[-1].replace(",", "")) < len(stored)
-    chosen_set.value = "id"
-    assert "id image" in card.value and "cood image" not in card.value
+def test_ask_names_the_question_and_its_unseen_words(run):
+    with pytest.warns(UserWarning, match="no training question has 'flavor', 'zebra', so"):
+        reply = run.ask("What Flavor is the zebra?", 0)
+    assert "What Flavor is the zebra?" in repr(reply)
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        run.ask(run.questions("train")["question"][0].upper(), 0)
 
 
-def test_the_button_and_enter_both_ask(results):
-    _, _, asking, replies, _ = results.explore().children
-    typed, button = asking.children
-    typed.value = "Is there a cube?"
-    for ask in button.click, lambda: typed._handle_custom_msg({"event": "submit"}, []):
-        replies.value = ""
+def test_browsing_and_filters(ui, stored):
+    ui.next.click()
+    assert ui.count.value == f"2 of {len(stored):,}" and shows(ui, stored.loc[1])
+    ui.previous.click()
+    ui.previous.click()
+    assert ui.count.value == f"{len(stored):,} of {len(stored):,}"
+    ui.image.value = " 1"
+    assert "cood image 1," in ui.card.value and ui.count.value.startswith(f"{(stored['image'] < 1).sum() + 1} of")
+    wrong = stored[~stored["correct"]]
+    ui.wrong.value, ui.family.value = "dinosaurv2", wrong["family"].iloc[0]
+    assert ui.count.value.endswith(f" of {(wrong['family'] == ui.family.value).sum():,}")
+    ui.right.value = "dinosaurv2"
+    assert ui.count.value == "No question matches."
+    ui.wrong.value = ui.right.value = "(any)"
+    ui.family.value = "zero_hop"
+    ui.set.value = "id"
+    assert "id image" in ui.card.value and "cood image" not in ui.card.value and ui.family.value == "zero_hop"
+
+
+def test_a_missing_image_and_a_hidden_one_get_different_messages(ui, run, stored):
+    ui.family.value = "one_hop"
+    [hidden, *_] = set(stored["image"]) - set(stored.query("family == 'one_hop'")["image"])
+    [unasked, *_] = set(range(len(run.scenes()))) - set(stored["image"])
+    card = ui.card.value
+    for typed, message in [
+        (9999, f"There is no image 9999: the cood set has images 0 to {len(run.scenes()) - 1}."),
+        ("<b>", "There is no image &lt;b&gt;"),
+        (hidden, f"The filters hide every question about image {hidden}."),
+        (unasked, f"Image {unasked} has no questions."),
+    ]:
+        ui.image.value = str(typed)
+        assert message in ui.message.value and ui.card.value == card
+
+
+def test_about_finds_an_object_that_is_selected_or_named_though_absent(ui, run, stored):
+    def objects(question):
+        return [" ".join(values) for values in run.scene(question["image"]).objects.to_numpy()]
+
+    [(_, naming)] = stored[stored["question"].str.contains("large blue ring")].iterrows()
+    ui.about.value = "large blue ring"
+    assert "large blue ring" not in objects(naming) and shows(ui, naming) and ui.count.value == "1 of 1"
+    ui.about.value = objects(naming)[0]
+    selecting = [row for _, row in stored.iterrows() if ui.about.value in (objects(row)[n] for n in row["objects"])]
+    assert 0 < len(selecting) < len(stored) and ui.count.value.endswith(f" of {len(selecting)}")
+
+
+def test_a_filter_keeps_the_question_or_else_the_image(ui, stored):
+    last = stored.iloc[-1]
+    ui.previous.click()
+    ui.family.value = last["family"]
+    assert shows(ui, last)
+    ui.wrong.value = ui.right.value = "oracle"  # nothing matches
+    ui.wrong.value = ui.right.value = "(any)"
+    assert f"cood image {last['image']}," in ui.card.value
+    ui.family.value = "zero_hop"
+    zero_hop = stored.query("family == 'zero_hop'")
+    assert zero_hop["image"].iloc[0] != last["image"] and shows(
+        ui, zero_hop[zero_hop["image"] == last["image"]].iloc[0]
+    )
+
+
+def test_next_keeps_the_masks_open(ui, stored):
+    ui.masks.selected_index = 0
+    for image in stored["image"][1:3]:
+        ui.next.click()
+        assert ui.masks.selected_index == 0 and f'alt="cood image {image}"' in ui.masks.children[0].value
+
+
+def test_a_card_lists_the_objects_and_explains_the_names(ui, run, stored):
+    card = html.unescape(ui.card.value)
+    assert all(f">{value}</td>" in card for value in run.scene(stored["image"][0]).objects.to_numpy().flat)
+    assert "slots, learned on DINOv2" in card and "zero_hop: uses no spatial relation" in card
+    assert ("one_hop: follows one spatial relation", "one_hop") in ui.family.options
+
+
+def test_the_button_and_enter_both_ask(ui, results, stored):
+    ui.question.value = "Is there a <zebra>?"
+    for ask in ui.ask.click, lambda: ui.question._handle_custom_msg({"event": "submit"}, []):
+        ui.message.value = ""
         ask()
-        assert replies.value.count("%</td>") == len(results.runs())
+        assert ui.message.value.count("%</td>") == len(results.runs())
+    assert f"cood image {stored['image'][0]}: <b>Is there a &lt;zebra&gt;?</b>" in ui.message.value
+    assert "No reader has seen “zebra” in training" in ui.message.value
+    ui.question.value = "Is there a ball?"
+    ui.ask.click()
+    assert "Is there a ball?" in ui.message.value and "No reader" not in ui.message.value
+
+
+def test_the_tour_hides_the_explorers_picture_in_jupyterlab():
+    cells = nbformat.read(Path(__file__).parents[1] / "nbs/guide/tour.ipynb", 4).cells
+    [text] = [cell.source for cell in cells if "images/explorer.png" in cell.source]
+    assert "images/explorer.png" in text.partition('<div class="lm-Widget lm-mod-hidden">')[2].partition("</div>")[0]

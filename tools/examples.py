@@ -21,23 +21,24 @@ from ocvqa.vqa.experiment import load_experiment
 READERS = ["dinosaurv2", "dinov2+ca"]
 
 
-def keep(folder: Path, name: str, record: str) -> None:
+def copy_in_float16(folder: Path, name: str, record: str) -> None:
     (EXAMPLES / name).mkdir(parents=True, exist_ok=True)
     shutil.copyfile(folder / record, EXAMPLES / name / record)
     weights = load_file(folder / "model.safetensors")
-    save_file({key: each.half() for key, each in weights.items()}, EXAMPLES / name / "model.safetensors")
+    save_file({key: tensor.half() for key, tensor in weights.items()}, EXAMPLES / name / "model.safetensors")
 
 
 def main(home: str | None = None) -> None:
     table = ocvqa.compare(settings={"representations": READERS}, home=home)
     runs = {name: ocvqa.open_results(table.attrs["results"]).run(name) for name in READERS}
     for name, run in runs.items():
-        keep(run._folder(run._artifacts["reader"]), name, "reader.json")
-    keep(runs["dinosaurv2"]._slot_folder(), "slots", "model.json")
+        copy_in_float16(run.files.folder("reader"), name, "reader.json")
+    copy_in_float16(runs["dinosaurv2"].files.folder("slots"), "slots", "model.json")
 
     questions = runs["dinosaurv2"].questions("cood")
     queries = questions[(questions["image"] == SCENES[0]) & ~questions["attribute"].isin(["count", "exist"])]
-    chosen = queries[queries["family"] == "zero_hop"].loc[lambda each: ~each["objects"].map(tuple).duplicated()][:3]
+    queries = queries[queries["family"] == "zero_hop"]
+    chosen = queries[~queries["objects"].map(tuple).duplicated()][:3]  # each about another object
     encoder = TextEncoder(load_experiment("quick").text)
     tokens = {question: torch.from_numpy(encoder([question])[0]).half() for question in chosen["question"]}
     save_file(tokens, EXAMPLES / "questions.safetensors")

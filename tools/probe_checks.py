@@ -4,8 +4,8 @@ import argparse
 from dataclasses import replace
 
 import pandas as pd
+from freeze import recipe
 
-from ocvqa.api.freezing import recipe
 from ocvqa.core.files import read_json
 from ocvqa.engine.hardware import this_machine
 from ocvqa.engine.jobs import Job, walk
