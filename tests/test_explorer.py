@@ -56,6 +56,14 @@ def test_a_run_shows_what_was_scored(results, run, stored):
         assert f"<b>{row.answer}</b>" in run.scene(row.image).steps(row.program)
 
 
+def test_a_diagnosis_counts_every_question(run, stored):
+    diagnosis = run.diagnose(worst=1)
+    by_objects = diagnosis.by_objects
+    assert by_objects["n"].sum() == len(stored) and diagnosis.by_combination["accuracy"].is_monotonic_increasing
+    assert by_objects["accuracy"] @ by_objects["n"] == pytest.approx(100 * stored["correct"].sum(), abs=0.1)
+    assert f'alt="cood image {diagnosis.worst["image"][0]}"' in diagnosis._repr_html_()
+
+
 def test_a_mistake_is_named(results, run):
     for mistake, cause in [
         (lambda: run.scene(10**6), "has images 0 to"),
@@ -167,5 +175,5 @@ def test_the_button_and_enter_both_ask(ui, results, stored):
 
 def test_the_tour_hides_the_explorers_picture_in_jupyterlab():
     cells = nbformat.read(Path(__file__).parents[1] / "nbs/guide/tour.ipynb", 4).cells
-    [text] = [cell.source for cell in cells if "images/explorer.png" in cell.source]
-    assert "images/explorer.png" in text.partition('<div class="lm-Widget lm-mod-hidden">')[2].partition("</div>")[0]
+    [text] = [cell.source for cell in cells if "images/explorer" in cell.source]
+    assert "images/explorer" in text.partition('<div style="display:none" class="d-block">')[2].partition("</div>")[0]

@@ -129,7 +129,7 @@ class Diagnosis:
 def _accuracy_by(table: pd.DataFrame, column: str) -> pd.DataFrame:
     """Accuracy for each value of `column`, with a 95% interval over images."""
     rows = [
-        (value, *scored(group["image"].to_numpy(int), group["correct"].to_numpy(bool)))
+        {column: value, **scored(group["image"].to_numpy(int), group["correct"].to_numpy(bool))}
         for value, group in table.groupby(column)
     ]
     return pd.DataFrame(rows, columns=[column, "accuracy", "n", "ci_low", "ci_high"])

@@ -56,6 +56,8 @@ class Splits(dict[str, list[Combination]]):
         for shape in self.attributes["shape"]:
             combinations = itertools.product(*(self.attributes | {"shape": [shape]}).values())
             rows.append((shape, [shades.get(combination, "#eee") for combination in combinations]))
+        if any("#eee" in row for _, row in rows):
+            legend.append(("in no split", "#eee"))
         return VIEWS.splits(legend, headers, rows)
 
 # %% ../../nbs/api/views.ipynb #b228f79b
