@@ -109,7 +109,7 @@ class Diagnosis:
     def _picture(self, image: int) -> Html:
         if self._run.has_masks:
             return self._run.slot_masks(image, self._set_name)
-        return VIEWS.figure(self._run.scene(image, self._set_name).image, f"{self._set_name} image {image}")
+        return VIEWS.figure(self._run.scene(image, self._set_name).image, alt=f"{self._set_name} image {image}")
 
     def _repr_html_(self) -> str:
         tables = {
@@ -235,11 +235,11 @@ class RunData:
             raise InputError(f"{self.columns['representation']} has no slot model with masks on the image")
         scene = self.scene(image, name)
         slots = SlotMasks(self.files.folders("tokens", name)).labels(image, scene.image.size[::-1])
-        figures = [VIEWS.figure(scene.image, f"{name} image {image}", "image")]
+        figures = [VIEWS.figure(scene.image, "image", alt=f"{name} image {image}")]
         for caption, mask in {"slots": slots, "true objects": scene.mask}.items():
             if mask is not None:
                 overlay = tinted(scene.image, Image.fromarray(mask.astype(np.uint8)))
-                figures.append(VIEWS.figure(overlay, f"The image, with a tint for each of the {caption}", caption))
+                figures.append(VIEWS.figure(overlay, caption, alt=f"The image, with a tint for each of the {caption}"))
         return VIEWS.row(figures)
 
 # %% ../../nbs/api/run.ipynb #75102969

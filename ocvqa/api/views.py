@@ -75,12 +75,12 @@ class WorldView:
     def shapes(self) -> Html:
         """Every shape, close up."""
         sheet = shape_sheet(self._world)
-        return VIEWS.figure(sheet, f"Every shape of the {self._world.title} world", width=sheet.width)
+        return VIEWS.figure(sheet, alt=f"Every shape of the {self._world.title} world", width=sheet.width)
 
     def scenes(self, count: int = 4) -> Html:
         """Random scenes."""
         sheet = scene_sheet(self._world, count)
-        return VIEWS.figure(sheet, f"{count} scenes of the {self._world.title} world", width=sheet.width)
+        return VIEWS.figure(sheet, alt=f"{count} scenes of the {self._world.title} world", width=sheet.width)
 
     def _repr_html_(self) -> str:
         rows = ([name, len(values), ", ".join(values)] for name, values in self.attributes.items())
@@ -123,9 +123,11 @@ class SceneView:
     def _repr_html_(self) -> str:
         objects = self.objects
         numbered = marked(self.image, self.description, self.mask, objects.index)
-        original = VIEWS.figure(self.image, f"A scene of {len(objects)} objects", self.description["image_filename"])
+        original = VIEWS.figure(
+            self.image, self.description["image_filename"], alt=f"A scene of {len(objects)} objects"
+        )
         listing = VIEWS.table(["object", *objects], objects.itertuples())
-        return VIEWS.row([original, VIEWS.figure(numbered, "The same scene, with its objects numbered"), listing])
+        return VIEWS.row([original, VIEWS.figure(numbered, alt="The same scene, with its objects numbered"), listing])
 
     def steps(self, program: str | list[dict[str, Any]]) -> Html:
         """Run a CLEVR `program`, and show the output of each step."""
@@ -149,7 +151,7 @@ class SceneView:
             call += ": " + ", ".join(part for _, part in selected)
             selected = {owner for owner, _ in selected}
         alt = f"The scene, with these objects selected: {', '.join(map(str, selected)) or 'none'}"
-        return VIEWS.figure(marked(self.image, self.description, self.mask, selected), alt, call, width=140)
+        return VIEWS.figure(marked(self.image, self.description, self.mask, selected), call, width=140, alt=alt)
 
 # %% ../../nbs/api/views.ipynb #23850454
 FAMILIES = {
