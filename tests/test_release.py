@@ -1,6 +1,11 @@
-"""Today's code keeps all that each release promised. release/pin.py says how the promises were written down."""
+"""Today's code keeps all that each release promised. release/pin.py says how the promises were written down.
 
+The JSON of the commands for a user's own model is checked in test_portability.py.
+"""
+
+import dataclasses
 import json
+import sys
 import tarfile
 from concurrent.futures import ProcessPoolExecutor
 
@@ -12,6 +17,7 @@ from release import pin
 from release.new_setting import keys_with_a_new_setting
 
 import ocvqa
+from ocvqa.core.settings import ALWAYS_KEYED, always_keyed
 from ocvqa.engine.home import read_manifest
 from ocvqa.probing.cards import read_card
 from ocvqa.probing.leaderboard import shipped_cards
@@ -87,37 +93,32 @@ def test_the_same_settings_give_the_same_keys(preset, release, folder):
 @pytest.mark.parametrize("value", [0, 1], ids=["at its default", "changed"])
 @pytest.mark.parametrize("release", RELEASES[:1], ids=lambda path: path.name, indirect=True)
 def test_a_new_setting_enters_keys_only_when_it_is_changed(value, release, folder):
-    with ProcessPoolExecutor(1, commands.PROCESSES) as pool:
-        found = pool.submit(keys_with_a_new_setting, value, folder / "data").result()
+    with ProcessPoolExecutor(1, commands.PROCESSES) as executor:
+        found = executor.submit(keys_with_a_new_setting, value, folder / "data").result()
     for preset, keys in found.items():
         lost = lost_kinds(release, pinned_keys(release)[preset], keys)
         assert {"images", "tokens", "slot-model", "reader"} <= set(lost) if value else not lost
 
 
-def check_surface(surface, release, folder):
-    parts = [part.splitlines() for part in (release / "surface.txt").read_text().split("\n\n")]
-    [pinned] = [set(lines) for title, *lines in parts if title == f"# {surface.__name__}"]
-    lost = sorted(pinned - set(surface(folder)))
-    assert pinned and not lost, "\n".join([f"These held in {release.name}, and no longer do:", *lost])
+def test_each_row_of_always_keyed_settings_has_its_class():
+    """A class that lost a field of its row, or gained those of another row, would change keys."""
+    modules = [module for name, module in sys.modules.items() if name.startswith("ocvqa.")]
+    classes = {each for module in modules for each in vars(module).values() if isinstance(each, type)}
+    keyed = {frozenset(always_keyed(each)) for each in classes if dataclasses.is_dataclass(each)}
+    assert keyed - {frozenset()} == {frozenset(row.partition(";")[0].split()) for row in ALWAYS_KEYED}
 
 
 @pytest.mark.parametrize("surface", [pin.python_surface, pin.flag_surface, pin.file_surface])
 def test_nothing_public_is_removed_or_renamed(surface, release, folder):
-    check_surface(surface, release, folder)
+    pin.check_surface(surface, release, folder)
 
 
 def test_commands_keep_their_json_and_run_makes_nothing_costly(release, folder, monkeypatch):
     monkeypatch.setattr(pin, "in_own_process", lambda *args: commands.ocvqa(*args).stdout)
     before = artifacts(folder)
-    check_surface(pin.json_surface, release, folder)
+    pin.check_surface(pin.json_surface, release, folder)
     made = kinds_of(artifacts(folder) - before)
     assert before < artifacts(folder) and "report" in made and not made & (kinds_of(before) - CHEAP)
-
-
-@WITH_OWN_CODE
-def test_commands_for_a_users_own_model_keep_their_json(release, folder, monkeypatch):
-    monkeypatch.setattr(pin, "in_own_process", lambda *args: commands.ocvqa(*args).stdout)
-    check_surface(pin.own_json_surface, release, folder)
 
 
 def test_the_home_is_whole_and_its_backbones_artifacts_are_reused(release, folder):

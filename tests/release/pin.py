@@ -42,9 +42,10 @@ from ocvqa import cli
 from ocvqa.core.files import DATA
 from ocvqa.data.worlds import world
 from ocvqa.encoders.masks import SlotMasks
+from ocvqa.engine.jobs import walk
 from ocvqa.probing.run import Probing
 from ocvqa.vqa.experiment import load_experiment
-from ocvqa.vqa.pipeline import Pipeline, walk
+from ocvqa.vqa.pipeline import Pipeline
 
 HERE = Path(__file__).parent
 INPUTS = ("tiny.toml", "own.toml", "mine.py")
@@ -199,7 +200,7 @@ def in_own_process(*args):
 
 
 def printed(folder, *args):
-    """What a command prints with --json. Those that fork workers get a process of their own."""
+    """What a command prints with --json. Those that start workers get a process of their own."""
     args = [*map(str, args), "--json", "--home", str(folder / "home")]
     if args[0] in ("run", "probe", "score", "export", "images"):
         return json.loads(in_own_process(*args))
@@ -248,6 +249,14 @@ def own_json_surface(folder):
     }
     for name, args in commands.items():
         yield from _json_keys(f"ocvqa {name} --json: $", printed(folder, name, *args))
+
+
+def check_surface(surface, release, folder):
+    """Assert that `surface` still gives every line that it gave in `release`."""
+    parts = [part.splitlines() for part in (release / "surface.txt").read_text().split("\n\n")]
+    [pinned] = [set(lines) for title, *lines in parts if title == f"# {surface.__name__}"]
+    lost = sorted(pinned - set(surface(folder)))
+    assert pinned and not lost, "\n".join([f"These held in {release.name}, and no longer do:", *lost])
 
 
 def _surface_text(folder):
