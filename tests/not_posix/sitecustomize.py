@@ -15,7 +15,6 @@ ATTRIBUTES = {  # by how they begin
     "os": "fork killpg setsid getsid getpg setpg getuid geteuid getgid sched_ posix_ pread pwrite nice uname sysconf "
     "getloadavg statvfs mkfifo chown symlink wait3 wait4 register_at_fork O_NONBLOCK O_DIRECTORY WNOHANG",
     "signal": "SIGKILL SIGHUP SIGUSR SIGALRM SIGPIPE SIGCHLD SIGQUIT SIGSTOP SIGCONT alarm pause pthread_ setitimer",
-    "mmap": "MADV_ MAP_ PROT_",
     "sys": "",
 }
 
