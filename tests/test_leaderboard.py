@@ -1,9 +1,13 @@
 """What a pull request of a score card must pass, and the probe as a user runs it."""
 
+import re
+import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import pytest
-from commands import ROOT, ocvqa, ocvqa_json, records
+from commands import PROCESSES, ROOT, ocvqa, ocvqa_json, records
 
 from ocvqa.probing.benchmark import BENCHMARK, POOLS
 from ocvqa.probing.cards import read_card
@@ -27,6 +31,25 @@ def test_the_shipped_cards_pair_and_no_encoder_is_there_twice():
     assert len({repr(card.encoder) for card in cards}) == len(cards) == len(CARDS)
 
 
+def modules_that_a_probe_loads(home):
+    """Plan a probe through the command and through the API, and stop where its jobs would start."""
+    from ocvqa import cli, probe
+    from ocvqa.probing import run
+
+    with mock.patch.object(run, "run_jobs", side_effect=StopIteration):
+        with pytest.raises(StopIteration):
+            cli.main(["probe", "dinosaurv2", "oracle", "--world", "movic", "--home", str(home)])
+        with pytest.raises(StopIteration):
+            probe("dinov2+kmeans7", "movic", home=home)
+    return list(sys.modules)
+
+
+def test_the_probe_imports_nothing_of_vqa(tmp_path):
+    with ProcessPoolExecutor(1, PROCESSES) as executor:
+        loaded = executor.submit(modules_that_a_probe_loads, tmp_path).result()
+    assert "ocvqa.probing.pages" in loaded and not [name for name in loaded if name.startswith("ocvqa.vqa")]
+
+
 ENCODER = """
 import torch
 
@@ -47,6 +70,7 @@ def test_from_an_encoder_to_the_leaderboard(tmp_path):
     assert str(tmp_path) not in Path(found["cards"][0]).read_text()
     page = Path(found["report"]).read_text()
     assert name not in page and "&lt;b&gt;α &amp; β" in page and "Where the pointer looked" in page
+    assert page.count('<tr class="own">') == 2 and page.count("<img ") == len(re.findall(r'<img [^>]*alt="\w', page))
 
     # Today's code on this machine gives the shipped oracle's scores, so the benchmark has not moved.
     ours, shipped = (read_card(path) for path in (found["cards"][1], ROOT / "data/leaderboard/oracle.json"))

@@ -25,7 +25,7 @@ def main() -> None:
     parser.add_argument("--check", action="append", choices=[*CHANGES, "png"], help="png renders the pools again")
     parser.add_argument("--home")
     args = parser.parse_args()
-    probing, home = Probing([(None, each) for each in args.encoders], args.world), default_home(args.home)
+    probing, home = Probing([(None, name) for name in args.encoders], args.world), default_home(args.home)
     pairs: dict[tuple[str, str], list[tuple[Job, Job]]] = {}
     for check in args.check or CHANGES:
         for row in probing.rows:
@@ -36,7 +36,7 @@ def main() -> None:
                     config = replace(probing.config, **CHANGES[check])
                     other = replace(usual, arguments=usual.arguments | {"config": config})
                 pairs.setdefault((check, row.name), []).append((usual, other))
-    jobs = [job for each in pairs.values() for pair in each for job in pair]
+    jobs = [job for by_world in pairs.values() for pair in by_world for job in pair]
     prepare_home(walk(jobs), home)
     build(jobs, home, this_machine())
 
@@ -46,11 +46,11 @@ def main() -> None:
     rows = [
         {"check": check, "representation": name, "world": a.world, "share": a.share, "unseen": a.unseen}
         | {"margin": (a.ci_high - a.ci_low) / 2, "moved": b.unseen - a.unseen, "seen moved": b.seen - a.seen}
-        for (check, name), each in pairs.items()
-        for usual, other in each
+        for (check, name), by_world in pairs.items()
+        for usual, other in by_world
         for a, b in zip(cells(usual), cells(other), strict=True)
     ]
-    table = pd.DataFrame(rows).assign(beyond=lambda each: each["moved"].abs() > each["margin"])
+    table = pd.DataFrame(rows).assign(beyond=lambda frame: frame["moved"].abs() > frame["margin"])
     print(table.round(2).to_string(index=False))
     print(f"{table['beyond'].sum()} of {len(table)} unseen scores moved by more than their margin.")
 
