@@ -89,7 +89,9 @@ def _check_pairing(cards: dict[Path, Card]) -> None:
 
 
 def _key(card: Card) -> str:
-    return json.dumps([card.representation, plain(card.encoder)], sort_keys=True)
+    """Name and encoder. Cards of format 1 lack `read`, and name a control's function by another module."""
+    source = card.encoder.source.rpartition(":")[2] if card.control else card.encoder.source
+    return json.dumps([card.representation, plain(replace(card.encoder, source=source, read={}))], sort_keys=True)
 
 
 def _merge(cards: Sequence[Card]) -> dict[str, Card]:
