@@ -164,7 +164,7 @@ class Probing:
         home: Path | None = None,
     ) -> None:
         table = dict(settings or {})
-        slot_changes = {key: table.pop(key) for key in ("slots", "slot_training") if key in table}
+        slot_changes: dict[str, Any] = {key: table.pop(key) for key in ("slots", "slot_training") if key in table}
         encoder_changes, dataset = table.pop("encoder", {}), table.pop("dataset", {})
         if not isinstance(encoder_changes, Mapping) or not isinstance(dataset, Mapping):
             raise InputError("--set: encoder and dataset are tables, as in encoder.size=128")
