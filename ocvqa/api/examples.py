@@ -82,7 +82,7 @@ def _square(values: Any) -> np.ndarray:
 def lit(scene: Image.Image, weights: Any) -> Image.Image:
     """`scene`, bright where the `weights` of its patches (N,) are largest."""
     weight_map = Image.fromarray(_square(weights).astype(np.float32)).resize(scene.size, Image.Resampling.NEAREST)
-    brightness = 0.2 + 0.8 * np.asarray(weight_map) / np.max(weight_map)
+    brightness = 0.2 + 0.8 * np.asarray(weight_map) / _square(weights).max()
     return Image.fromarray((np.asarray(scene) * brightness[..., None]).astype(np.uint8))
 
 
