@@ -21,10 +21,10 @@ from ocvqa.engine.hardware import Accelerator
 from ocvqa.engine.jobs import walk
 from ocvqa.engine.runner import companions
 from ocvqa.engine.worker import attempt_together
+from ocvqa.models.fast.backends import choose_backend
 from ocvqa.models.fast.cuda import reader as operators
-from ocvqa.models.fast.cuda.verification import checked_logits
 from ocvqa.models.reader import Reader
-from ocvqa.models.training.batches import Sampler
+from ocvqa.models.training.batches import Inputs, Sampler
 from ocvqa.models.training.reader import gpu_steps, make_trainer, train_reader
 from ocvqa.vqa.experiment import load_experiment
 from ocvqa.vqa.pipeline import Pipeline, _placement
@@ -85,16 +85,11 @@ def test_every_stage_runs_on_the_device_and_agrees_with_the_cpu(tmp_path):
 
 
 def reader_steps(folder, experiment, steps=20):
-    training, examples = experiment.training, gpu.made_up_examples(folder, (5, 6), 4, 9, DEVICE, width=7)
-    reader, sampler = (
-        Reader(experiment.reader, (5, 6), 7, 3).to(DEVICE),
-        Sampler(examples.images, training.batch_size, 1, 0),
-    )
-    logits, make = (
-        checked_logits(reader, examples.place(examples.read(sampler(0))), DEVICE),
-        partial(make_trainer, training, 0, DEVICE),
-    )
-    return gpu_steps(make(folder, reader, steps), make, examples, sampler, np.arange(512) % 3, logits)
+    training, examples = experiment.training, gpu.random_examples(folder, (5, 6), 4, 9, DEVICE, width=7)
+    reader = Reader(experiment.reader, (5, 6), 7, 3).to(DEVICE)
+    sampler, backend = Sampler(examples.images, training.batch_size, 1, 0), choose_backend(reader, DEVICE, examples)
+    make = partial(make_trainer, training, backend, 0, DEVICE)
+    return gpu_steps(make(folder, reader, steps), make, backend, examples, sampler, np.arange(512) % 3)
 
 
 @on_standin
@@ -110,7 +105,7 @@ def test_a_step_is_one_replay_and_waits_for_nothing(tmp_path):
 
 
 def train(data, out):
-    experiment, inputs = tiny(), gpu.Inputs(data, [data / "images"])
+    experiment, inputs = tiny(), Inputs(data, [data / "images"])
     recipe = {
         "config": experiment.reader,
         "training": experiment.training,
@@ -125,13 +120,13 @@ def train(data, out):
 
 @on_standin
 def test_a_wrong_kernel_leaves_the_training_to_the_textbook(tmp_path):
-    gpu.made_up_examples(tmp_path, (5, 6), 4, 9, "cpu", width=7)
+    gpu.random_examples(tmp_path, (5, 6), 4, 9, "cpu", width=7)
     assert train(tmp_path, tmp_path / "right") == "fixed_logits"
     right = operators.attend
     operators.attend = lambda packed, *rest: right(packed * (1 if packed.is_cpu else 1.05), *rest)
-    with contextlib.redirect_stderr(said := io.StringIO()):
+    with contextlib.redirect_stderr(io.StringIO()) as messages:
         assert train(tmp_path, tmp_path / "wrong") == "textbook_logits"
-    assert "fails its check on this device (attention's outputs are off" in said.getvalue()
+    assert "fails its check on this device (attention's outputs are off" in messages.getvalue()
 
 
 @on_standin

@@ -16,9 +16,8 @@ import numpy as np
 import torch
 from tabulate import tabulate
 
-from ocvqa.bench.gpu import made_up_examples
-from ocvqa.models.fast.cuda.reader import fixed_logits
-from ocvqa.models.fast.cuda.verification import textbook_logits
+from ocvqa.bench.gpu import random_examples
+from ocvqa.models.fast.backends import GPU_TEXTBOOK, choose_backend
 from ocvqa.models.reader import Reader, named_reader
 from ocvqa.models.training.batches import Sampler
 from ocvqa.models.training.reader import gpu_steps, make_trainer
@@ -28,16 +27,16 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import standin
 
 
-def count(preset: str, name: str, logits: object) -> dict[str, object]:
+def count(preset: str, name: str, textbook: bool) -> dict[str, object]:
     experiment, device = load_experiment(preset), standin.NAME
     training = replace(experiment.training, batch_size=8)
-    train = made_up_examples(folder := Path(tempfile.mkdtemp()), (7, 16), 4, 9, device, width=16)
+    folder = Path(tempfile.mkdtemp())
+    train = random_examples(folder, (7, 16), 4, 9, device, width=16)
     reader = Reader(named_reader(name, experiment.reader), (7, 16), 16, 3).to(device)
-    make, sampler = (
-        partial(make_trainer, training, 0, device),
-        Sampler(train.images, 8, training.questions_per_image, 0),
-    )
-    turns = gpu_steps(trainer := make(folder, reader, 10**6), make, train, sampler, np.zeros(512, int), logits).turns()
+    backend = GPU_TEXTBOOK if textbook else choose_backend(reader, device, train)
+    make = partial(make_trainer, training, backend, 0, device)
+    trainer, sampler = make(folder, reader, 10**6), Sampler(train.images, 8, training.questions_per_image, 0)
+    turns = gpu_steps(trainer, make, backend, train, sampler, np.zeros(512, int)).turns()
     next(turns)
     standin.LOG.clear()
     before = trainer.step
@@ -46,7 +45,7 @@ def count(preset: str, name: str, logits: object) -> dict[str, object]:
     recorded = standin.LOG[-1][1] if names[-1] == "replay" else []
     return {
         "reader": f"{preset} {name}",
-        "form": logits.__name__,
+        "form": backend.name,
         "launched by the host": len(names) // steps,
         "in the graph": len(recorded),
         "waits": sum(each in standin.WAITS for each in [*names, *(each for each, _ in recorded)]),
@@ -57,4 +56,4 @@ if __name__ == "__main__":
     standin.install()
     torch.set_num_threads(1)
     readers = [("paper", "tf2"), ("paper", "tf5"), ("quick", "tf2")]
-    print(tabulate([count(*each, logits) for each in readers for logits in (textbook_logits, fixed_logits)], "keys"))
+    print(tabulate([count(*reader, textbook) for reader in readers for textbook in (True, False)], "keys"))

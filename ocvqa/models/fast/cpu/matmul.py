@@ -28,7 +28,7 @@ from ocvqa.models.fast.cpu.blocked import (
     put,
     transpose,
 )
-from .simd import LANES, as_arrays, broadcast, compiled, in_threads, load, maximum, reduce_sum
+from .simd import LANES, broadcast, compiled, in_threads, load, maximum, reduce_sum
 
 # %% ../../../../nbs/models/fast/cpu/matmul.ipynb #29df885e
 _HEIGHT = 192  # rows that are worked on together
