@@ -75,20 +75,20 @@ def kubric(root, name):
             for t in scene["objects"]
         ]
         instances.insert(0, instances[0] | {"visibility": [0, 9]})
-        about = {"metadata": {"resolution": picture.size}, "camera": {"quaternions": [[w, x, y, z]]}}
-        write_json(video / "metadata.json", about | {"instances": instances})
+        metadata = {"metadata": {"resolution": picture.size}, "camera": {"quaternions": [[w, x, y, z]]}}
+        write_json(video / "metadata.json", metadata | {"instances": instances})
         save(picture.convert("RGBA"), video / "rgba_00000.png")
         save(Image.fromarray(mask + (mask > 0)).convert("P"), video / "segmentation_00000.png")
 
 
 def photographs(root, name):
     """Sideways pictures, a scene file for each, and coloured masks that the scenes name."""
-    turn, colours = Image.Exif(), np.random.default_rng(1).integers(256, size=(9, 3), dtype=np.uint8)
-    turn[ExifTags.Base.Orientation] = 6
+    exif, colours = Image.Exif(), np.random.default_rng(1).integers(256, size=(9, 3), dtype=np.uint8)
+    exif[ExifTags.Base.Orientation] = 6
     folder = root / {"train": "Training"}.get(name, name)
     for number, (scene, picture, mask) in enumerate(items(name)):
         write_json(folder / f"scenes/{number}.json", scene | {"mask_filename": f"segments\\{number}.png"})
-        save(picture.transpose(Image.Transpose.ROTATE_90), folder / "images" / scene["image_filename"], exif=turn)
+        save(picture.transpose(Image.Transpose.ROTATE_90), folder / "images" / scene["image_filename"], exif=exif)
         save(colours[mask], folder / f"masks/{number}.png")
 
 
@@ -101,13 +101,13 @@ def test_a_layout_gives_the_example(lay_out, tmp_path):
     for name, entries in folder.entries.items():
         (shard := tmp_path / name).mkdir()
         import_shard(shard, entries)
-        found = ImageSet([shard])
-        assert len(found) == len(EXAMPLE[name])
+        imported = ImageSet([shard])
+        assert len(imported) == len(EXAMPLE[name])
         for number, (scene, picture, mask) in enumerate(items(name)):
-            ours = found.scenes[number]
+            ours = imported.scenes[number]
             assert combinations_in(ours, folder.vocabulary) == combinations_in(scene, folder.vocabulary)
             assert ours["relationships"] == scene["relationships"]
-            assert found.image(number).tobytes() == picture.tobytes() and (found.mask(number) == mask).all()
+            assert imported.image(number).tobytes() == picture.tobytes() and (imported.mask(number) == mask).all()
 
 
 def noise_dataset(root, name, things, count, objects=2):
@@ -163,7 +163,7 @@ def test_a_dataset_with_no_splits_gets_them_with_its_own_questions(tmp_path):
         assert all(file.startswith("val" if name in ("id", "cood") else "train") for file in files)
 
 
-def numbered_dataset(root, prefix, numbers, scale=1, **about):
+def numbered_dataset(root, prefix, numbers, scale=1, **fields):
     """Grey pictures under the names of a public dataset, each beside its scene as in CLEVRTex."""
     rng, sides = np.random.default_rng(0), {"right": [1, 0, 0], "left": [-1, 0, 0], "front": [0, -1, 0]}
     values = {"color": ["red", "blue"], "material": ["wood", "clay", "silk"], "shape": ["cube", "ball", "cone", "ring"]}
@@ -172,7 +172,7 @@ def numbered_dataset(root, prefix, numbers, scale=1, **about):
         things = [{key: str(rng.choice(each)) for key, each in values.items()} for _ in range(2)]
         for x, thing in zip((2, 6), things, strict=True):
             thing |= {"3d_coords": [x, x, 0], "pixel_coords": [x * scale, x * scale, 9]}
-        write_json(f"{stem}.json", {"objects": things, "directions": sides | {"behind": [0, 1, 0]}, **about})
+        write_json(f"{stem}.json", {"objects": things, "directions": sides | {"behind": [0, 1, 0]}, **fields})
         save(np.zeros((8, 8), np.uint8), stem.with_suffix(".png"))
     return str(root)
 

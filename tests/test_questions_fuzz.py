@@ -78,25 +78,7 @@ def test_damaged_questions(files, tmp_path, with_vocabulary):
 def test_damaged_templates(tmp_path):
     rng, path = random.Random(0), tmp_path / "family.toml"
     originals = [file.read_text() for file in sorted((DATA / "templates").glob("*.toml"))]
-    pieces = [
-        "",
-        "(",
-        ")",
-        "{",
-        "}",
-        ",",
-        '"',
-        "*",
-        ":",
-        "=",
-        "x",
-        "1",
-        "the(",
-        "\\u0000",
-        "(" * 300,
-        "\n",
-        "[[templates]]",
-    ]
+    pieces = ["", *'(){},"*:=x1', "the(", "\\u0000", "(" * 300, "\n", "[[templates]]"]
     refused = 0
     for _ in range(500):
         text = rng.choice(originals)

@@ -6,19 +6,20 @@ import re
 import shutil
 import subprocess
 import sys
+import venv
 from pathlib import Path
 
 import numpy as np
-import OpenEXR
 import psutil
 import pytest
 from PIL import Image
 
+from ocvqa.cli import main
 from ocvqa.core.errors import InputError, OcvqaError
 from ocvqa.core.files import DATA
 from ocvqa.data.render import shards
-from ocvqa.data.render.config import Prop, RenderConfig, Shot, shot_of
-from ocvqa.data.render.renderer import APT_LINE, Renderer
+from ocvqa.data.render.config import PlacedObject, RenderConfig, Shot, shot_of
+from ocvqa.data.render.renderer import APT_LINE, WORKER_INSTALL, Renderer
 from ocvqa.data.render.shards import render_shard
 from ocvqa.data.worlds.appearance import Look
 from ocvqa.data.worlds.images import ImageSet
@@ -26,10 +27,14 @@ from ocvqa.data.worlds.world import builtin_worlds, load_world
 
 FAST = RenderConfig(size=64, samples=2, bounces=1, denoise=True)
 
-# A box with a lid, off centre and far too large. Both are printed with red.png.
+# A box with a lid, off centre and far too large. Both are printed with red.png. And a white sky over a green lawn.
 MAKE_MODELS = """
 import bpy, os
 bpy.ops.wm.read_factory_settings(use_empty=True)
+sky = bpy.data.images.new("lawn", 32, 16, float_buffer=True)
+sky.pixels = [0.05, 0.5, 0.05, 1] * 256 + [1, 1, 1, 1] * 256
+sky.file_format = "OPEN_EXR"
+sky.save(filepath=os.path.abspath("lawn.exr"))
 material = bpy.data.materials.new("print")
 material.use_nodes = True
 nodes = material.node_tree.nodes
@@ -92,9 +97,6 @@ def made_assets(tmp_path_factory):
     folder = tmp_path_factory.mktemp("assets")
     Image.new("RGB", (8, 8), (220, 10, 10)).save(folder / "red.png")
     Image.new("RGB", (8, 8), (10, 10, 220)).save(folder / "blue.png")
-    sky = np.ones((16, 32, 3), np.float32)
-    sky[8:] = (0.05, 0.5, 0.05)
-    OpenEXR.File({}, {"RGB": sky}).write(str(folder / "lawn.exr"))
     subprocess.run([sys.executable, "-c", MAKE_MODELS], cwd=folder, check=True, capture_output=True)
     (folder / "scan/materials/textures").mkdir(parents=True)
     shutil.copy(folder / "red.png", folder / "scan/materials/textures")
@@ -123,9 +125,9 @@ def contents(folder):
 
 
 def alone(world, look, parts=None):
-    prop = Prop(look=look, position=(0, 0, 1), rotation=30, pose=(0, 0, 0), parts=parts or {})
+    placed = PlacedObject(look=look, position=(0, 0, 1), rotation=30, pose=(0, 0, 0), parts=parts or {})
     background = next(iter(world.backgrounds.values()))
-    return Shot(props=(prop,), camera_position=(0, -6, 5), lens=50, lighting=world.lighting, background=background)
+    return Shot(objects=(placed,), camera_position=(0, -6, 5), lens=50, lighting=world.lighting, background=background)
 
 
 def strongest_channel(frame, where):
@@ -173,21 +175,24 @@ def test_a_texture_that_a_blend_file_has_lost_is_an_error_and_not_purple(assets)
 
 
 @pytest.mark.parametrize("name", [*builtin_worlds(), DATA / "examples" / "toys.toml"], ids=lambda name: Path(name).stem)
-def test_stored_scenes_agree_with_their_masks_and_render_again(tmp_path, name):
+def test_stored_scenes_agree_with_their_masks_and_render_again(tmp_path, monkeypatch, name):
     world = load_world(name)
     images = shard(tmp_path, world, 3)
+    if name == "clevrtex":  # again with no Blender here, and the worker in "another" Python
+        monkeypatch.setitem(sys.modules, "bpy", None)
+        monkeypatch.setenv("OCVQA_BLENDER_PYTHON", os.path.join(os.path.dirname(sys.executable), ".", "python"))
     scene = images.scenes[2]
     with Renderer(world, FAST) as renderer:
         again = renderer.render(shot_of(world, scene))
     assert np.array_equal(again.image, images.image(2)) and np.array_equal(again.mask, images.mask(2))
-    for number, thing in enumerate(scene["objects"], 1):
-        assert thing["pixels"] == (again.mask == number).sum() >= world.layout.least_pixels(FAST.size)
-        assert ("parts" in thing) == bool(world.vocabulary.parts)
-        for index, pixels in enumerate(thing.get("part_pixels", {}).values(), 1):
+    for number, obj in enumerate(scene["objects"], 1):
+        assert obj["pixels"] == (again.mask == number).sum() >= world.layout.min_pixels_at(FAST.size)
+        assert ("parts" in obj) == bool(world.vocabulary.parts)
+        for index, pixels in enumerate(obj.get("part_pixels", {}).values(), 1):
             assert pixels == (again.part_mask[again.mask == number] == index).sum()
-        for part_name, part in thing.get("parts", {}).items():
-            assert part["pixels"] == thing["part_pixels"][part_name]
-            assert part["color"] != thing["color"] and part["size"] == thing["size"] and len(thing["parts"]) <= 3
+        for part_name, part in obj.get("parts", {}).items():
+            assert part["pixels"] == obj["part_pixels"][part_name]
+            assert part["color"] != obj["color"] and part["size"] == obj["size"] and len(obj["parts"]) <= 3
 
 
 def test_an_interrupted_shard_resumes_to_the_same_bytes(tmp_path, monkeypatch):
@@ -229,6 +234,47 @@ def test_a_missing_library_is_explained(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(OcvqaError, match=f"libXi.*{APT_LINE}"):
         Renderer(load_world("clevrtex"), FAST)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["run", "smoke"],
+        ["export", "smoke", "--world", "movic", "--out", "out"],
+        ["images", "smoke", "--world", "movic", "--out", "out"],
+        ["probe", "pixels", "--world", str(DATA / "examples" / "toys.toml")],
+    ],
+    ids=lambda command: command[0],
+)
+def test_without_blender_a_command_that_renders_stops_before_any_work(command, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "bpy", None)
+    monkeypatch.delenv("OCVQA_BLENDER_PYTHON", raising=False)
+    assert main([*command, "--home", "home"]) == 2
+    assert re.search(r"3\.11.*pip install 'ocvqa\[render\]'.*NumPy.*OCVQA_BLENDER_PYTHON", capsys.readouterr().err)
+    assert not list(tmp_path.glob("home/artifacts/*/*")) and not (tmp_path / "out").exists()
+
+
+def test_another_python_must_exist_and_have_blender(tmp_path, monkeypatch):
+    venv.create(tmp_path)
+    for python, cause in [("missing", "is no program"), ("bin/python", "has no Blender.*pip install 'bpy")]:
+        monkeypatch.setenv("OCVQA_BLENDER_PYTHON", str(tmp_path / python))
+        with pytest.raises(InputError, match=cause):
+            Renderer(load_world("clevrtex"), FAST)
+
+
+def test_the_worker_imports_only_what_its_install_line_brings():
+    script = """
+import sys
+before = set(sys.modules)
+import ocvqa.data.render.renderer, ocvqa.data.render.assets.household, ocvqa.data.render.assets.vehicles
+print(*{name.partition(".")[0] for name in set(sys.modules) - before})
+"""
+    imported = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    libraries = {name for name in imported - sys.stdlib_module_names if not name.startswith(("_", "cython"))}
+    with_pydantic = {"pydantic_core", "annotated_types", "typing_extensions", "typing_inspection"}
+    optional = {"defusedxml", "cffi"}  # Pillow takes them if they are there
+    assert libraries <= {"ocvqa", "PIL", *re.findall(r"\w+", WORKER_INSTALL), *with_pydantic, *optional}
 
 
 def test_the_worker_ends_with_its_parent_even_during_a_long_render(tmp_path):

@@ -50,12 +50,12 @@ def test_a_position_that_the_world_does_not_list_is_never_an_answer():
 
 @pytest.mark.parametrize("mesh", builtin_shapes("vehicles"))
 def test_recolouring_changes_a_whole_part_and_never_the_whole_vehicle(mesh):
-    wears_look = defaultdict(set)
+    uses_look = defaultdict(set)
     for piece in builtin_shapes("vehicles")[mesh]():
-        wears_look[piece.part].add(piece.paint is None)
-    assert True in wears_look.pop(None)
-    assert len(wears_look) > WORLD.layout.max_parts
-    assert all(len(kinds) == 1 for kinds in wears_look.values())
+        uses_look[piece.part].add(piece.paint is None)
+    assert True in uses_look.pop(None)
+    assert len(uses_look) > WORLD.layout.max_parts
+    assert all(len(kinds) == 1 for kinds in uses_look.values())
 
 
 @pytest.mark.skipif(not SCENES.exists(), reason="Super-CLEVR's sample scenes are not here")
