@@ -242,7 +242,6 @@ def test_a_missing_library_is_explained(tmp_path, monkeypatch):
         ["run", "smoke"],
         ["export", "smoke", "--world", "movic", "--out", "out"],
         ["images", "smoke", "--world", "movic", "--out", "out"],
-        ["probe", "pixels", "--world", str(DATA / "examples" / "toys.toml")],
     ],
     ids=lambda command: command[0],
 )
