@@ -71,7 +71,8 @@ QUALITY = 82  # with which all sets fit in 35 MB
 
 def pack_shard(shard: Path, archive: Path) -> None:
     """Write the rendered `shard` as one zip file."""
-    images, described, files = ImageSet([shard]), read_json(shard / "scenes.json"), {}
+    images, described = ImageSet([shard]), read_json(shard / "scenes.json")
+    files: dict[str, bytes] = {}
     for number, scene in enumerate(described["scenes"]):
         stem = Path(scene["image_filename"]).stem
         scene["image_filename"] = f"{stem}.webp"
