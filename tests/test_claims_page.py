@@ -1,7 +1,7 @@
 """Each row of the shipped results' claims page, recomputed from the runs that it names.
 
 The page is read as HTML and the results as plain files. The statistics are scipy's and the textbook's: nothing here
-computes with `ocvqa.analysis`. The shipped seeds each redraw the data, so several seeds make a paired t-test.
+computes with `ocvqa.report.statistics`. The shipped seeds each redraw the data, so several seeds make a paired t-test.
 """
 
 import math
@@ -45,7 +45,7 @@ def grid_of(name):
 def page(name):
     """Each row of the evidence, with its claim and the runs that are listed for it."""
     judged = judge(grid_of(name))
-    soup = BeautifulSoup("".join(evidence(grid_of(name), judged, section) or "" for section in CLAIMS), "html.parser")
+    soup = BeautifulSoup("".join(evidence(grid_of(name), judged, section) for section in CLAIMS), "html.parser")
     found = []
     for heading in soup.find_all("h3"):
         for row in records(heading.find_next("table")):
@@ -151,11 +151,8 @@ def test_each_effect_interval_and_seed_count_follows_from_the_runs_that_its_row_
 def test_each_verdict_follows_from_its_row(name):
     thresholds = {claim.id: claim.threshold for section in CLAIMS.values() for claim in section}
     for row in page(name):
-        (_, low, high), verdict, threshold = (
-            numbers(row["Effect"]),
-            row["Verdict"].rstrip("*†"),
-            thresholds[row["claim"]],
-        )
+        _, low, high = numbers(row["Effect"])
+        verdict, threshold = row["Verdict"].rstrip("*†"), thresholds[row["claim"]]
         allowed = {"undecided": True, "agrees": low >= threshold, "differs at this scale": high <= threshold}
         assert allowed[verdict] and (verdict == "undecided" or int(row["Seeds"]) > 1), row
         assert "training data" in row["Deviates in"], "no shipped run has the paper's 40,000 images"

@@ -7,12 +7,15 @@ from html.parser import HTMLParser
 from itertools import product
 from pathlib import Path
 
+import nbformat
 import numpy as np
 import pandas as pd
+import papermill
 import pytest
 from PIL import Image
 
 from ocvqa.core.errors import InputError
+from ocvqa.core.files import REPORTS
 from ocvqa.core.seeding import rng_for
 from ocvqa.data.names import SPLITS, WHOLE_OBJECT
 from ocvqa.encoders.representations import family, representation
@@ -154,16 +157,18 @@ def simulate(folder, runs):
 
 
 class Parsed(HTMLParser):
-    """The text, links and ids of a page."""
+    """The text, links, ids and alt texts of a page."""
 
     def __init__(self, path):
         super().__init__()
-        self.text, self.links, self.ids = "", [], set()
+        self.text, self.links, self.ids, self.alts = "", [], set(), []
         self.feed(path.read_text(encoding="utf-8"))
 
     def handle_starttag(self, tag, attrs):
         self.links += [value for key, value in attrs if key in ("href", "src") and not value.startswith("data:")]
         self.ids |= {value for key, value in attrs if key == "id"}
+        if tag == "img":
+            self.alts.append(dict(attrs).get("alt"))
 
     def handle_data(self, data):
         self.text += data
@@ -182,7 +187,9 @@ def test_a_full_grid_yields_every_item_and_names_stay_text(results, tmp_path):
     assert len(pages) == 7
     for name, page in pages.items():
         assert f"Simulated. {ODD}" in page.text and "<b>R&" not in (out / name).read_text(encoding="utf-8")
-        assert "import " not in page.text
+        assert "import " not in page.text and all(page.alts)
+        assert "COOD (compositional out-of-distribution)" in " ".join(page.text.split()) or name == "index.html"
+        nbformat.validate(nbformat.read((out / name).with_suffix(".ipynb"), 4))
         for target, _, anchor in (link.partition("#") for link in page.links):
             assert (out / (target or name)).is_file() and (not anchor or anchor in pages[target or name].ids)
     assert (
@@ -227,6 +234,18 @@ def test_a_bare_csv_from_a_spreadsheet_shows_only_what_ran(results, tmp_path):
     assert "not run" not in first.lower() and "Slot masks" not in first
 
 
+def test_papermill_shows_and_writes_what_a_report_does(tmp_path):
+    def html(notebook):
+        return [output.data["text/html"] for cell in notebook.cells for output in cell.get("outputs", ())]
+
+    (folder := tmp_path / "papermill").mkdir()
+    parameters = {"results": str(PAPER), "out": str(folder), "only": "table-7"}
+    executed = papermill.execute_notebook(REPORTS / "tables.ipynb", None, parameters, progress_bar=False, cwd=folder)
+    build_report(PAPER, tmp_path / "report", only=["table-7"])
+    assert html(executed) == html(nbformat.read(tmp_path / "report/tables.ipynb", 4)) != []
+    assert (folder / "tables/table-7.csv").read_bytes() == (tmp_path / "report/tables/table-7.csv").read_bytes()
+
+
 def test_parts_merge_into_the_whole(tmp_path):
     runs = list(product(["clevrtex", ODD], ["easy"], ["dinov2", "dinosaurv2"], [7], ["tf2"], [0, 1], [FULL]))
     whole, *split = (simulate(tmp_path / str(n), part) for n, part in enumerate([runs, runs[3:], runs[:5]]))
@@ -237,7 +256,7 @@ def test_parts_merge_into_the_whole(tmp_path):
         merge_results([whole, PAPER], tmp_path / "mixed")
 
 
-@pytest.mark.parametrize("changed", ["analysis/claims.py", "protocol/variants.py", "paper/accuracies.csv"])
+@pytest.mark.parametrize("changed", ["analysis/claims.py", "encoders/representations.py", "paper/accuracies.csv"])
 def test_a_stored_report_is_renewed_when_what_it_draws_on_changes(changed, tmp_path, monkeypatch):
     made = pipeline.Pipeline(load_experiment("smoke"), tmp_path)
     assert pipeline._report_job(made.experiment, made.results).name == made.report.name

@@ -1,4 +1,4 @@
-"""Data out, answers in, and the diagnosis, as a user meets them."""
+"""Exporting a dataset, scoring the answers of an external model, and its error analysis, through the command line."""
 
 import json
 from pathlib import Path
@@ -23,12 +23,14 @@ WORLD = ["--world", "superclevr"]
 def test_our_own_predictions_score_as_our_own_run(smoke, home, tmp_path):
     ours = open_results("smoke", home)
     run = ours.run("dinov2", world="superclevr")
-    said = pd.concat(map(run.predictions, ["val", "id", "cood"]))
-    said = pd.DataFrame({"question_id": said["question_id"], "answer": said["prediction"].str.capitalize() + "."})
-    said.sample(frac=1, random_state=0).to_csv(file := tmp_path / "<b>again.csv", index=False)
-    found = ocvqa_json("score", "smoke", file, *WORLD, "--home", home)
-    both = open_results(found["results"])
-    assert [(row["test_set"], row["outside_vocabulary"]) for row in found["scores"]] == [
+    answers = pd.concat(map(run.predictions, ["val", "id", "cood"]))
+    answers = pd.DataFrame(
+        {"question_id": answers["question_id"], "answer": answers["prediction"].str.capitalize() + "."}
+    )
+    answers.sample(frac=1, random_state=0).to_csv(file := tmp_path / "<b>again.csv", index=False)
+    output = ocvqa_json("score", "smoke", file, *WORLD, "--home", home)
+    both = open_results(output["results"])
+    assert [(row["test_set"], row["outside_vocabulary"]) for row in output["scores"]] == [
         ("val", 0),
         ("id", 0),
         ("cood", 0),
@@ -49,13 +51,13 @@ def test_our_own_predictions_score_as_our_own_run(smoke, home, tmp_path):
     gaps = both.difference("<b>again", "dinov2").set_index("measure").loc[["id", "cood"]]
     assert gaps[["difference", "ci_low", "ci_high"]].abs().max(axis=None) < 1e-6
     assert both.run("<b>again").diagnose().mistakes.equals(run.diagnose().mistakes)
-    page = Path(found["report"]).with_name("diagnosis.html").read_text()
+    page = Path(output["report"]).with_name("diagnosis.html").read_text(encoding="utf-8")
     assert "&lt;b&gt;again" in page and "<b>again" not in page and "but it said" in page
 
-    lost = said["question_id"].iloc[3]
+    lost = answers["question_id"].iloc[3]
     for rows, cause in [
-        (said.query("question_id != @lost"), f"{lost} has no answer"),
-        (pd.concat([said, said[3:4].assign(answer="another")]), f"{lost} is answered twice"),
+        (answers.query("question_id != @lost"), f"{lost} has no answer"),
+        (pd.concat([answers, answers[3:4].assign(answer="another")]), f"{lost} is answered twice"),
     ]:
         rows.to_json(file := tmp_path / "spoiled.jsonl", orient="records", lines=True)
         assert cause in ocvqa("score", "smoke", file, *WORLD, "--home", home, code=2).stderr
@@ -92,21 +94,21 @@ def test_a_language_models_answers_to_a_second_set(tiny, tmp_path):
     table = questions.assign(llava="Answer: it is " + questions["answer"] + ".</s>")
     table.loc[:1, "llava"] = "<b>Hard to say."
     pd.concat([table, table[-2:]]).to_csv(tmp_path / "id.csv", index=False)
-    found = ocvqa_json(*command, "--column", "llava")
+    output = ocvqa_json(*command, "--column", "llava")
 
-    [score] = found["scores"]
+    [score] = output["scores"]
     assert (score["test_set"], score["n"], score["outside_vocabulary"]) == ("id", len(table), 2)
     assert score["accuracy"] == pytest.approx(100 * (1 - 2 / len(table)), abs=0.01)
     first = {"said": "<b>Hard to say.", "count": 2, **table.loc[0, ["question_id", "question"]]}
-    assert first in found["unread"] and "'<b>Hard to say.' (2)" in found["notes"][0]
-    page = Path(found["report"]).read_text()
+    assert first in output["unread"] and "'<b>Hard to say.' (2)" in output["notes"][0]
+    page = Path(output["report"]).read_text(encoding="utf-8")
     assert "&lt;b&gt;Hard to say." in page and "<b>Hard" not in page
 
     ocvqa("clean", "--yes", "--home", tmp_path / "home")
-    results = open_results(found["results"])
+    results = open_results(output["results"])
     assert set(results["results"].query("representation == 'answers'")["test_set"]) == {"id", "cood"}
     assert results.run("answers").predictions("cood").equals(before)
-    assert "Kept the earlier answers of answers to the cood set" in found["notes"][1]
+    assert "Kept the earlier answers of answers to the cood set" in output["notes"][1]
 
 
 @pytest.mark.xdist_group("smoke")
@@ -114,13 +116,13 @@ def test_an_export_imports_again_and_loads_as_an_imagefolder(smoke, home, tmp_pa
     import datasets
 
     assert "--world" in ocvqa("export", "smoke", "--out", tmp_path, "--home", home, code=2).stderr
-    found = ocvqa_json("export", "smoke", *WORLD, "--out", out := tmp_path / "mes données", "--home", home)
+    output = ocvqa_json("export", "smoke", *WORLD, "--out", out := tmp_path / "mes données", "--home", home)
     ids = [
         each["question_id"]
         for path in out.glob("*/questions.json")
-        for each in json.loads(path.read_text())["questions"]
+        for each in json.loads(path.read_text(encoding="utf-8"))["questions"]
     ]
-    assert len(set(ids)) == len(ids) == sum(counts["questions"] for counts in found["sets"].values())
+    assert len(set(ids)) == len(ids) == sum(counts["questions"] for counts in output["sets"].values())
     assert "other data" in ocvqa("export", "smoke", "--world", "movic", "--out", out, "--home", home, code=2).stderr
 
     [again] = datasets_of(load_experiment("smoke", {"worlds": [], "datasets": [str(out)]}))
@@ -149,8 +151,8 @@ def test_the_diagnosis_names_the_two_materials_that_the_tokens_confuse(tmp_path)
     first, second = (4 + values.index(name) for name in pair)
     for job in (job for jobs in dataset.images.values() for job in jobs):
         job.call(tmp_path).build()
-        encode_oracle(tmp_path / "told", vocabulary, dataset.max_objects, job.at(tmp_path).path)
-        tokens = np.load(tmp_path / "told/tokens.npy")
+        encode_oracle(tmp_path / "oracle", vocabulary, dataset.max_objects, job.at(tmp_path).path)
+        tokens = np.load(tmp_path / "oracle/tokens.npy")
         tokens[..., first] = tokens[..., second] = tokens[..., first] + tokens[..., second]
         arrays |= zip(
             (scene["image_filename"] for scene in ImageSet([job.at(tmp_path).path]).scenes), tokens, strict=True
@@ -162,10 +164,10 @@ def test_the_diagnosis_names_the_two_materials_that_the_tokens_confuse(tmp_path)
         "budget.steps=600",
         "budget.every=300",
     ]
-    found = ocvqa_json("run", "quick", *(part for each in chosen for part in ("--set", each)), "--home", tmp_path)
-    worst = open_results(found["results"]).run("mine").diagnose().mistakes
+    output = ocvqa_json("run", "quick", *(part for each in chosen for part in ("--set", each)), "--home", tmp_path)
+    worst = open_results(output["results"]).run("mine").diagnose().mistakes
     assert set(worst["truth"][:2]) == set(worst["said"][:2]) == pair, worst[:5]
-    reported = pd.read_csv(Path(found["report"]).parent / "diagnosis/table-mistakes.csv").query(
+    reported = pd.read_csv(Path(output["report"]).parent / "diagnosis/table-mistakes.csv").query(
         "Attribute == 'material'"
     )
     assert set(reported["True value"]) == set(reported["Taken for"]) == pair
