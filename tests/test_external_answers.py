@@ -13,10 +13,17 @@ from ocvqa import open_results
 from ocvqa.data.questions.question_sets import load_questions
 from ocvqa.data.worlds.images import ImageSet
 from ocvqa.engine.jobs import walk
+from ocvqa.report.grid import Grid
+from ocvqa.report.results import load_results
 from ocvqa.vqa.experiment import load_experiment
+from ocvqa.vqa.report.catalogue import ITEMS
 from ocvqa.vqa.stages.data import datasets_of
 
 WORLD = ["--world", "superclevr"]
+
+
+def plotted(plot):
+    return [line.get_xydata().tolist() for axes in plot.figure.axes for line in axes.lines]
 
 
 @pytest.mark.xdist_group("smoke")
@@ -53,6 +60,13 @@ def test_our_own_predictions_score_as_our_own_run(smoke, home, tmp_path):
     assert both.run("<b>again").diagnose().mistakes.equals(run.diagnose().mistakes)
     page = Path(output["report"]).with_name("diagnosis.html").read_text(encoding="utf-8")
     assert "&lt;b&gt;again" in page and "<b>again" not in page and "but it said" in page
+
+    # The experiment's figures were copied, and drawing them from the merged results would show nothing more.
+    copied, original = Path(output["report"]).parent, Path(smoke["report"]).parent
+    merged, before = (Grid(load_results(source)) for source in (output["results"], smoke["results"]))
+    for item in (ITEMS[key] for key in ("figure-2", "figure-9", "figure-compute", "figure-validation")):
+        assert (copied / item.files["PNG"]).read_bytes() == (original / item.files["PNG"]).read_bytes()
+        assert plotted(item.draw(merged)) == plotted(item.draw(before)), item.key
 
     lost = answers["question_id"].iloc[3]
     for rows, cause in [

@@ -35,7 +35,7 @@ from .answer_parsing import AnswerParser, check_yes_and_no
 from .export import stored_set
 from .predictions import Predictions, answers_by_set, check_not_the_truth
 from ..pipeline import data_artifacts
-from ..report.build import build_report
+from ..report.build import build_report, is_report_of
 from ..stages.data import Dataset
 from ..stages.results import results_job
 from ..stages.scores import scores_job
@@ -171,12 +171,15 @@ def score_external(
         warnings = [_unread_note(model, total, unread)] if unread else []
         if all_correct:
             warnings += [f"Every answer in the column {predictions.column!r} is right; check that it is the model's."]
-        rows, notes = _publish(run, answers, " ".join([f"{model} answered by itself.", *warnings]), home, **where)
-        report = build_report(folder / "results", folder / "report")["report"]
+        note = " ".join([f"{model} answered by itself.", *warnings])
+        rows, merge_notes = _publish(run, answers, note, home, **where)
+        ours = experiment_folder(home, experiment.name)
+        can_copy = not merge_notes and is_report_of(ours / "report", ours / "results")
+        report = build_report(folder / "results", folder / "report", figures=str(ours / "report") if can_copy else "")
 
     rows = rows.set_index("test_set", drop=False).loc[ordered(new, TEST_SETS)]
     outside = {name: sum(answer not in known for answer in new[name]) for name in new}
     scores = rows[["test_set", "accuracy", "n", "ci_low", "ci_high"]].assign(outside_vocabulary=outside)
     summary = {"scores": scores.to_dict("records"), "column": predictions.column, "unread": unread}
-    paths = {"report": str(report), "results": str(folder / "results" / "results.csv")}
-    return summary | paths | {"notes": [*warnings, *earlier_notes, *notes]}
+    paths = {"report": str(report["report"]), "results": str(folder / "results" / "results.csv")}
+    return summary | paths | {"notes": [*warnings, *earlier_notes, *merge_notes]}
