@@ -24,8 +24,8 @@ from ...data.datasets.export import questions_with_ids
 from ...data.names import TEST_SETS
 from ...encoders.representations import BUILTIN, compose
 from ...engine.home import experiment_folder, read_manifest, update_manifest
-from ...engine.jobs import Keyed, Stage, digest
-from ...engine.runner import run_data_jobs, run_jobs
+from ...engine.jobs import Keyed, Stage, digest, walk
+from ...engine.runner import prepare_home, run_data_jobs
 from ...engine.store import Artifact
 from ...report.results import load_results
 from ...report.schemas import EXTERNAL_READER, ordered
@@ -132,14 +132,18 @@ def _merge_with_ours(run: Run, results: Path, name: str, home: Path) -> tuple[li
     return [], [f"Nothing of {experiment} is set beside this model, since {cause}; `ocvqa run` makes them."]
 
 
-def _publish(run: Run, answers: Answers, note: str, home: Path, **where: Any) -> tuple[pd.DataFrame, list[str]]:
+def _publish(run: Run, answers: Answers, note: str, home: Path) -> tuple[pd.DataFrame, list[str]]:
     """Score `answers` and merge the results with ours. Returns the model's rows of results, and any note."""
     dataset, model = run.dataset, run.representation.name
     name, known = _experiment_name(run.experiment, dataset, model), dataset.vocabulary.answers(dataset.max_objects)
     stored = ANSWERS.job(f"answers of {model}", said=Keyed(answers, digest(answers)), known=known)
     renamed = replace(run, experiment=replace(run.experiment, name=name, note=""))
     results = results_job([renamed], note, lambda run: scores_job(run, [stored]))
-    run_jobs(name, [results], home, **where)
+    jobs = walk([results])
+    prepare_home(jobs, home)
+    update_manifest(home, name, jobs={job.name: job.label for job in jobs})
+    for job in walk([results], missing_in=home):  # three short jobs, which take less time than starting workers would
+        job.call(home).build()
     runs, notes = _merge_with_ours(run, results.at(home).path, name, home)
     artifacts = data_artifacts(dataset) | {"reader": stored.name, "text": None, "tokens": {}, "slots": None}
     update_manifest(home, name, runs=[*runs, renamed.columns | {"artifacts": artifacts}], published=[stored.name])
@@ -172,7 +176,7 @@ def score_external(
         if all_correct:
             warnings += [f"Every answer in the column {predictions.column!r} is right; check that it is the model's."]
         note = " ".join([f"{model} answered by itself.", *warnings])
-        rows, merge_notes = _publish(run, answers, note, home, **where)
+        rows, merge_notes = _publish(run, answers, note, home)
         ours = experiment_folder(home, experiment.name)
         can_copy = not merge_notes and is_report_of(ours / "report", ours / "results")
         report = build_report(folder / "results", folder / "report", figures=str(ours / "report") if can_copy else "")
