@@ -145,7 +145,8 @@ def _publish(run: Run, answers: Answers, note: str, home: Path) -> tuple[pd.Data
     for job in walk([results], missing_in=home):  # three short jobs, which take less time than starting workers would
         job.call(home).build()
     runs, notes = _merge_with_ours(run, results.at(home).path, name, home)
-    artifacts = data_artifacts(dataset) | {"reader": stored.name, "text": None, "tokens": {}, "slots": None}
+    artifacts: dict[str, Any] = {"reader": stored.name, "text": None, "tokens": {}, "slots": None}
+    artifacts = data_artifacts(dataset) | artifacts
     update_manifest(home, name, runs=[*runs, renamed.columns | {"artifacts": artifacts}], published=[stored.name])
     return load_results(results.at(home).path)["results"], notes
 

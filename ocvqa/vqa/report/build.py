@@ -61,7 +61,7 @@ class Page:
         """A collapsible section for each table, the first open. Each shows `limit` rows, and offers all as CSV."""
         sections: list[Html] = []
         for title, table in tables.items():
-            head, csv = replace(table, rows=table.rows[:limit]), table.to_csv(self.source)
+            head, csv = replace(table, rows=table.rows[:limit], own=self.grid.own_labels), table.to_csv(self.source)
             sections.append(PARTS.folded(title, head, open=not sections, csv=csv, rows=len(table.rows)))
         return PARTS.sequence(sections)
 
@@ -91,7 +91,7 @@ class Page:
         files = self._table_files(table, title) if is_table else self._figure_files(item)
         if not files:
             return None
-        content = table or PARTS.plot(files["PNG"], title)
+        content = replace(table, own=self.grid.own_labels) if table else PARTS.plot(files["PNG"], title)
         if key not in self.selected:
             return PARTS.item(key, title, content)
         for name, path in item.files.items():

@@ -204,7 +204,8 @@ def _size_lines(grid: Grid, dashes: dict[str, tuple], axes: Axes, rows: pd.DataF
             axes.fill_between(sizes, means["low"], means["high"], color=colour, alpha=0.12, lw=0)
             for size, value, seeds in zip(sizes, means["value"], by_size, strict=True):
                 axes.plot(size, value, color=colour, marker=representation(name).marker, zorder=3, **fill(seeds))
-            axes.plot(means["value"].dropna(), color=colour, dashes=dashes[split])
+            line = means["value"].dropna()
+            axes.plot(line.index.tolist(), line.tolist(), color=colour, dashes=dashes[split])
         elif by_size[-1]:
             axes.axhline(mean(by_size[-1]).value, color=colour, dashes=dashes[split], lw=0.9)
     axes.set_xscale("log", base=2)

@@ -114,8 +114,11 @@ def _draw_split(axes: Axes, world: dict) -> list[tuple[str, dict]]:
     edge = 0.6 if len(columns) <= 48 else 0
     axes.pcolormesh(cells, cmap=ListedColormap(["#f1f1f1", *colours]), norm=NoNorm(), ec="white", lw=edge)
     axes.set_yticks(np.arange(len(rows)) + 0.5, [shortened(value, 20) for value in rows], fontsize=6)
-    labelled = columns if len(columns) <= 32 else []
-    axes.set_xticks(np.arange(len(labelled)) + 0.5, [shortened(" ".join(rest), 24) for rest in labelled], fontsize=6)
+    # If there are too many columns to label, label blocks of them by their leading attributes.
+    blocks = (dict.fromkeys(rest[:depth] for rest in columns) for depth in range(len(others), -1, -1))
+    labelled = next(names for names in blocks if len(names) <= 32)
+    centres = (np.arange(len(labelled)) + 0.5) * len(columns) / len(labelled)
+    axes.set_xticks(centres, [shortened(" ".join(names), 24) for names in labelled], fontsize=6)
     axes.tick_params(length=0)
     axes.tick_params(axis="x", labelrotation=90 if len(labelled) > 4 else 0)
     axes.set_xlabel(shortened(" × ".join(others), 60))
@@ -147,8 +150,9 @@ def split_figures(grid: Grid) -> Html:
     """The `split_figure` of each world."""
     images = []
     for world in _with_splits(grid, grid.worlds):
-        png = split_figure(grid.described[world], grid.title(world)).save("png", dpi=130)
-        images.append(PARTS.plot(png, f"A grid of the combinations of {grid.title(world)}, coloured by their split"))
+        title = grid.title(world)
+        if plot := split_figure(grid.described[world], title):
+            images.append(PARTS.plot(plot.save("png", dpi=130), f"The combinations of {title}, coloured by split"))
     return PARTS.sequence(images)
 
 # %% ../../../nbs/vqa/report/pictures.ipynb #0ea265b8
