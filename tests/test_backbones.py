@@ -10,8 +10,9 @@ from timm.models._hub import save_for_hf
 from ocvqa.core.errors import InputError
 from ocvqa.data.datasets.frozen import sample_images
 from ocvqa.encoders.config import EncoderConfig
+from ocvqa.encoders.encode_shard import tune_for_cpu
 from ocvqa.encoders.encoder import BackboneEncoder, open_encoder, to_pixels
-from ocvqa.encoders.inspection import inspect_encoder
+from ocvqa.encoders.inspection import _inspect_backbone, inspect_encoder
 from ocvqa.encoders.sources.backbones import is_layer_norm
 from ocvqa.encoders.sources.user_code import register_object
 
@@ -42,9 +43,29 @@ def enliven(model, run):
     model.eval()
 
 
-def ours(folder, size, **settings):
-    config = inspect_encoder(EncoderConfig(source=str(folder), size=size, precision="float32", **settings)).config
-    return BackboneEncoder(config)(to_pixels([picture(size)], size))
+def tuned(folder, size, **settings):
+    """An encoder as an encoding job has it: inspected, and tuned for the CPU."""
+    encoder = BackboneEncoder(EncoderConfig(source=str(folder), size=size, precision="float32", **settings))
+    _inspect_backbone(encoder, to_pixels([picture(size)], size))  # `inspect_encoder` would load it a second time
+    encoder.backbone.final_norm = encoder.config.final_norm
+    tune_for_cpu(encoder)
+    return encoder
+
+
+def ours(folder, size, stops=False, **settings):
+    """Our tokens. With `stops`, check by hooks that the last layer to run is one that those tokens depend on."""
+    encoder, pixels, ran = tuned(folder, size, **settings), to_pixels([picture(size)], size), []
+    was_fast = encoder.fast_convolutions
+    for module in encoder.backbone.model.modules():
+        if list(module.parameters(recurse=False)):
+            module.register_forward_hook(lambda module, *_: ran.append(module))
+    encoded = encoder(pixels)
+    assert encoder.fast_convolutions is was_fast
+    if stops:
+        ran[-1].register_forward_hook(lambda module, inputs, output: output + torch.randn_like(output))
+        disturbed = encoder(pixels)
+        assert (disturbed.tokens != encoded.tokens).any() or (disturbed.global_tokens != encoded.global_tokens).any()
+    return encoded
 
 
 def assert_same(found, wanted):
@@ -107,9 +128,9 @@ def test_a_vision_transformer_of_transformers(name, tmp_path):
     stock = run()
     normed = getattr(model, norm)(stock.last_hidden_state) if name == "clip" else stock.last_hidden_state
     assert_same(ours(tmp_path, 64, final_norm=True), normed[0, patches])
-    assert_same(ours(tmp_path, 64, layer=2), stock.hidden_states[2][0, patches])
+    assert_same(ours(tmp_path, 64, stops=True, layer=2), stock.hidden_states[2][0, patches])
     setattr(model, norm, torch.nn.Identity())
-    assert_same(ours(tmp_path, 64), run().last_hidden_state[0, patches])
+    assert_same(ours(tmp_path, 64, stops=True), run().last_hidden_state[0, patches])
 
 
 STAGES = {"depths": [1] * 4, "hidden_sizes": [8, 8, 16, 24]}
@@ -141,8 +162,9 @@ def test_a_hierarchical_model_of_transformers(name, tmp_path):
     stock = saved(tmp_path, config(), processor, 224)[1]()
     maps = stock.get("reshaped_hidden_states") or stock.hidden_states
     maps = [each.permute(0, 3, 1, 2) for each in maps] if name == "hiera" else maps
-    assert_same(ours(tmp_path, 224), (stock.last_hidden_state if stock.last_hidden_state.ndim == 4 else maps[-1])[0])
-    assert_same(ours(tmp_path, 224, layer=2), maps[second][0])
+    last = stock.last_hidden_state if stock.last_hidden_state.ndim == 4 else maps[-1]
+    assert_same(ours(tmp_path, 224, stops=True), last[0])
+    assert_same(ours(tmp_path, 224, stops=True, layer=2), maps[second][0])
     if name.startswith("swin"):
         assert_same(ours(tmp_path, 224, final_norm=True), stock.last_hidden_state[0])
 
@@ -185,10 +207,27 @@ def saved_timm(folder, name):
 def test_a_model_of_timm(name, tmp_path):
     model, pixels = saved_timm(tmp_path, name)
     maps = model.forward_intermediates(pixels, intermediates_only=True)
-    assert_same(ours(tmp_path, 224), (model.forward_features(pixels) if name in READ_WHOLE else maps[-1])[0])
-    assert_same(ours(tmp_path, 224, layer=2), maps[1][0])
+    last = model.forward_features(pixels) if name in READ_WHOLE else maps[-1]
+    assert_same(ours(tmp_path, 224, stops=True), last[0])
+    assert_same(ours(tmp_path, 224, stops=True, layer=2), maps[1][0])
     if name.startswith(("vit", "deit", "aimv2")):
         assert_same(ours(tmp_path, 224, final_norm=True), model.forward_features(pixels)[0, model.num_prefix_tokens :])
+
+
+def test_a_tuned_resnet_gives_the_same_tokens_within_float16():
+    encoder, pixels = tuned("timm/resnet18.a1_in1k", 128), to_pixels(sample_images(), 128)
+    fast = encoder(pixels).tokens
+    assert len(encoder.fast_convolutions.kernels) == 13  # every 3 × 3 convolution without a stride
+    encoder.fast_convolutions = None
+    np.testing.assert_allclose(fast, encoder(pixels).tokens, rtol=2**-11, atol=2e-4)
+
+
+def test_a_cnn_that_cannot_take_channels_last_runs_as_written(tmp_path):
+    model, pixels = saved_timm(tmp_path, "test_resnet")
+    encoder = tuned(tmp_path, 224)
+    encoder.backbone.model.layer1.register_forward_hook(lambda module, inputs, output: output.view(-1).view_as(output))
+    assert_same(encoder(to_pixels([picture(224)], 224)), model.forward_features(pixels)[0])
+    assert encoder.fast_convolutions is None
 
 
 def test_a_timm_model_that_is_passed_as_an_object_is_read_by_timm_too(tmp_path):
@@ -252,8 +291,8 @@ def test_a_processor_that_was_saved_with_its_tokenizer(tmp_path):
 
 def test_checkpoints_of_a_transformers_model(tmp_path):
     base, _ = saved(tmp_path / "base", T.ViTConfig(**VIT), "ViT", 64)
-    tuned, run = saved(tmp_path / "tuned", T.ViTConfig(**VIT), "ViT", 64)
-    torch.save({"student": base.state_dict(), "teacher": tuned.state_dict(prefix="backbone.")}, tmp_path / "last.pt")
+    teacher, run = saved(tmp_path / "tuned", T.ViTConfig(**VIT), "ViT", 64)
+    torch.save({"student": base.state_dict(), "teacher": teacher.state_dict(prefix="backbone.")}, tmp_path / "last.pt")
     for settings in [{"weights": "tuned/model.safetensors"}, {"weights": "last.pt", "weights_key": "teacher"}]:
         found = ours(
             tmp_path / "base", 64, final_norm=True, **settings | {"weights": str(tmp_path / settings["weights"])}

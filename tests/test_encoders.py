@@ -7,6 +7,7 @@ from PIL import Image
 from transformers import AutoImageProcessor, Dinov2Model, SiglipVisionModel
 
 from ocvqa.encoders.config import EncoderConfig
+from ocvqa.encoders.encode_shard import tune_for_cpu
 from ocvqa.encoders.encoder import BackboneEncoder, to_pixels
 from ocvqa.encoders.inspection import inspect_encoder
 from ocvqa.encoders.pretrained import Pretrained
@@ -17,14 +18,16 @@ from ocvqa.encoders.representations import BACKBONES
 def test_builtin_encoder_matches_transformers(name, stock_class):
     config = EncoderConfig(source=BACKBONES[name].source, final_norm=True, precision="float32")
     picture = Image.fromarray(np.random.default_rng(0).integers(256, size=(224, 224, 3), dtype=np.uint8))
-    tokens, summary, grid, _ = (encoder := BackboneEncoder(config))(to_pixels([picture], config.size))
-    on_file = inspect_encoder(config)
-    assert tokens.shape[1:] == on_file.shape and grid[0] * grid[1] == tokens.shape[1]
-    assert encoder.describe(None) == on_file.read
+    encoder, inspection = BackboneEncoder(config), inspect_encoder(config)
+    tune_for_cpu(encoder)
+    assert encoder.fast_convolutions is None  # a transformer's arithmetic is left alone
+    tokens, global_tokens, grid, _ = encoder(to_pixels([picture], config.size))
+    assert tokens.shape[1:] == inspection.shape and grid[0] * grid[1] == tokens.shape[1]
+    assert encoder.describe(None) == inspection.read
 
     folder = Pretrained(config.source).folder()
     pixels = AutoImageProcessor.from_pretrained(folder)(picture, do_resize=False, return_tensors="pt")
     with torch.no_grad():
         stock = stock_class.from_pretrained(folder)(**pixels)
     np.testing.assert_allclose(tokens, stock.last_hidden_state[:, -tokens.shape[1] :], rtol=2e-3, atol=2e-3)
-    np.testing.assert_allclose(summary, stock.pooler_output, rtol=2e-3, atol=2e-3)
+    np.testing.assert_allclose(global_tokens, stock.pooler_output, rtol=2e-3, atol=2e-3)

@@ -77,8 +77,9 @@ def test_the_object_runs_as_it_is_now_and_is_left_as_it_was(squares, tmp_path):
     assert rows.loc["no masks", "found"] < 60 and sum("probe found" in str(each.message) for each in warned) == 1
     read = {"output": "slots", "layer": "last", "weights": "last.pt [ema]", "masks": "masks"}
     assert scores.attrs["read"]["checkpoint"] == read
-    assert json.loads(Path(scores.attrs["cards"][1]).read_text())["encoder"]["read"] == read
-    assert all(text in Path(scores.attrs["report"]).read_text() for text in ("last.pt [ema]", "the probe found only"))
+    assert json.loads(Path(scores.attrs["cards"][1]).read_bytes())["encoder"]["read"] == read
+    report = Path(scores.attrs["report"]).read_text(encoding="utf-8")
+    assert "last.pt [ema]" in report and "the probe found only" in report
 
     assert trained.training and untrained.dropout.training and not untrained.inks.any() and not trained._forward_hooks
     assert torch.equal(draws[0], torch.get_rng_state()) and draws[2] == random.getstate()
@@ -127,6 +128,7 @@ def test_every_generator_is_seeded():
     assert (first == again).all() and (first != other).all()
 
 
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal to a process group")
 def test_ctrl_c_while_the_scheduler_works_leaves_no_traceback(squares, tmp_path):
     (code := tmp_path / "mine.py").write_text("def encode(images): return images[..., ::32, ::32]")
     command = [OCVQA, "probe", f"{code}:encode", "--world", squares, "--set", "steps=1000000", "--home", tmp_path]
@@ -136,5 +138,5 @@ def test_ctrl_c_while_the_scheduler_works_leaves_no_traceback(squares, tmp_path)
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.1)
         os.killpg(process.pid, signal.SIGINT)
-        said = process.stderr.read()
-    assert process.returncode == 130 and "interrupted" in said and "Traceback" not in said, said
+        stderr = process.stderr.read()
+    assert process.returncode == 130 and "interrupted" in stderr and "Traceback" not in stderr, stderr

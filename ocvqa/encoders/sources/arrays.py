@@ -70,8 +70,9 @@ class KeyedArrays:
     def key_of(self, name: str, picture: Image.Image) -> str:
         """The key of the picture whose file is called `name`."""
         wanted = [pixel_digest(picture)] if self.by_checksum else [name, Path(name).stem]
-        if found := [key for key in wanted if key in self.images]:
-            return found[0]
+        for key in wanted:
+            if key in self.images:
+                return key
         if self.by_checksum:
             raise InputError(
                 f"{self.path}: these tokens were made from other images: none has the checksum of {name}. {ARRAYS_HELP}"

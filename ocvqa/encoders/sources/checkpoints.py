@@ -44,18 +44,18 @@ def _read(path: str) -> Any:
     try:
         return torch.load(path, "cpu", weights_only=True)
     except pickle.UnpicklingError:  # it holds more than tensors and plain data
-        reader = SimpleNamespace(
-            __name__="pickle", Unpickler=_TensorsOnly, load=lambda file, **how: _TensorsOnly(file, **how).load()
+        pickle_module = SimpleNamespace(
+            __name__="pickle", Unpickler=_TensorsOnly, load=lambda file, **options: _TensorsOnly(file, **options).load()
         )
-        return torch.load(path, "cpu", reader, weights_only=False)
+        return torch.load(path, "cpu", pickle_module, weights_only=False)
 
 # %% ../../../nbs/encoders/sources/checkpoints.ipynb #0b87e60d
 def _plain(name: str) -> str:
     return name.replace("_orig_mod.", "")  # which torch.compile puts in
 
 
-def _flattened(found: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in found.items():
+def _flattened(nested: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in nested.items():
         name = _plain(f"{prefix}{key}")
         if isinstance(value, Tensor) or name.endswith("_extra_state"):
             yield name, value
@@ -65,11 +65,12 @@ def _flattened(found: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str
 
 def _tensors_in(path: str) -> dict[str, Any]:
     try:
-        found = _read(path)
+        content = _read(path)
     except Exception as error:  # what a damaged pickle raises has no bounds
         cause = getattr(error, "strerror", None) or "it is damaged, or was not written by torch.save or safetensors"
         raise InputError(f"{path}: cannot be read as a checkpoint: {cause}") from None
-    if not isinstance(found, Mapping) or not (tensors := dict(_flattened(found))):
+    tensors = dict(_flattened(content)) if isinstance(content, Mapping) else {}
+    if not tensors:
         raise InputError(f"{path}: holds no state dict; save model.state_dict()")
     return tensors
 
@@ -83,20 +84,17 @@ class Weights(NamedTuple):
     key: str  # where in the checkpoint they were
 
 
-def _choose(path: str, prefixes: list[str], key: str | None) -> str:
-    places = {prefix.rstrip(".") or _ROOT: prefix for prefix in prefixes}
-    if key is None:
-        fitting = list(places)
-    else:
-        fitting = [key] if key in places else [place for place in places if f".{key}." in f".{place}."]
-        if not fitting:
-            raise InputError(f"{path}: weights_key: {unknown('model', key, places)}")
-    if len(fitting) > 1:
+def _choose_prefix(path: str, prefixes: list[str], key: str | None) -> str:
+    models = {prefix.rstrip(".") or _ROOT: prefix for prefix in prefixes}
+    matches = [key] if key in models else [name for name in models if key is None or f".{key}." in f".{name}."]
+    if not matches:
+        raise InputError(f"{path}: weights_key: {unknown('model', key, models)}")
+    if len(matches) > 1:
         raise InputError(
-            f"{path}: holds several models: {', '.join(map(repr, fitting))}. Choose one in the encoder's settings, "
-            f"as in {{'weights_key': '{fitting[-1]}'}} or --set encoder.weights_key={fitting[-1]}"
+            f"{path}: holds several models: {', '.join(map(repr, matches))}. Choose one in the encoder's settings, "
+            f"as in {{'weights_key': '{matches[-1]}'}} or --set encoder.weights_key={matches[-1]}"
         )
-    return places[fitting[0]]
+    return models[matches[0]]
 
 
 def read_weights(path: str, names: Collection[str], key: str | None = None) -> Weights:
@@ -107,9 +105,9 @@ def read_weights(path: str, names: Collection[str], key: str | None = None) -> W
     if len(prefixes) == 1:  # a second copy may be stored in a form of its own, such as a list
         own = {prefixes[0] + name for name in names}
         outside = [name for name in tensors if name not in own and not (prefixes[0] and name.startswith(prefixes[0]))]
-        copies = dict.fromkeys(found[1] for name in outside if (found := _SECOND_COPY.match(name)))
+        copies = dict.fromkeys(match[1] for match in map(_SECOND_COPY.match, outside) if match)
         prefixes += [copy for copy in copies if not prefixes[0].startswith(copy) and not _SECOND_COPY.match(names[0])]
-    prefix = _choose(path, prefixes or candidates or [""], key)
+    prefix = _choose_prefix(path, prefixes or candidates or [""], key)
     state = {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}
     if not prefix:
         others = tuple(filter(None, prefixes))
@@ -123,9 +121,9 @@ def load_weights(model: Any, path: str, key: str | None = None) -> str:
         raise InputError(f"{path}: weights can only be loaded into an nn.Module that has some")
     names = {_plain(name): name for name in model.state_dict()}
     parameters = {name for name, _ in model.named_parameters()}
-    found = read_weights(path, [name for name in names.values() if name in parameters] or names, key)
+    weights = read_weights(path, [name for name in names.values() if name in parameters] or names, key)
     try:
-        model.load_state_dict({names.get(name, name): value for name, value in found.state.items()})
+        model.load_state_dict({names.get(name, name): value for name, value in weights.state.items()})
     except RuntimeError as error:
         raise InputError(f"{path}: does not fit the model: {' '.join(str(error).split()[6:])[:300]}") from None
-    return found.key
+    return weights.key
