@@ -57,7 +57,7 @@ def ours(folder, size, stops=False, **settings):
     encoder, pixels, ran = tuned(folder, size, **settings), to_pixels([picture(size)], size), []
     was_fast = encoder.fast_convolutions
     for module in encoder.backbone.model.modules():
-        if list(module.parameters(recurse=False)):
+        if list(module.parameters()) and not list(module.children()):
             module.register_forward_hook(lambda module, *_: ran.append(module))
     encoded = encoder(pixels)
     assert encoder.fast_convolutions is was_fast

@@ -61,13 +61,14 @@ def _transform_output(tiles: np.ndarray, maps: np.ndarray) -> None:
     """Fill `maps` (images, height, width, C) from `tiles` (6, 6, images, rows, columns, C)."""
     images, height, width, channels = maps.shape
     line = np.empty((6, tiles.shape[4], channels), np.float32)
+    flat_line, flat_tiles = line.reshape(6, -1), tiles.reshape(6, 6, images, tiles.shape[3], -1)
     for image, y in np.ndindex(images, height):
-        for j, column in np.ndindex(6, tiles.shape[4]):
-            for channel in range(channels):
+        for j in range(6):
+            for n in range(flat_line.shape[1]):
                 total = np.float32(0)
                 for k in range(6):
-                    total += _A_T[y % 4, k] * tiles[k, j, image, y // 4, column, channel]
-                line[j, column, channel] = total
+                    total += _A_T[y % 4, k] * flat_tiles[k, j, image, y // 4, n]
+                flat_line[j, n] = total
         for x in range(width):
             for channel in range(channels):
                 total = np.float32(0)
@@ -106,6 +107,8 @@ class FastConvolutions(TorchFunctionMode):
         super().__init__()
         self.kernels: dict[Tensor, Tensor] = {}
         self._free_bytes = max_bytes
+        has_onednn = torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
+        self._layout = torch.channels_last if has_onednn else torch.contiguous_format
 
     def _convolve(self, maps: Tensor, weight: Tensor, bias: Tensor | None, *geometry: Any) -> Tensor:
         suits_winograd = (
@@ -122,7 +125,7 @@ class FastConvolutions(TorchFunctionMode):
         if suits_winograd and weight in self.kernels:
             output = winograd(maps, self.kernels[weight])
             return output if bias is None else output.add_(bias.view(-1, 1, 1))
-        return torch.conv2d(maps.contiguous(memory_format=torch.channels_last), weight, bias, *geometry)
+        return torch.conv2d(maps.contiguous(memory_format=self._layout), weight, bias, *geometry)
 
     def __torch_function__(self, function: Callable, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
         if function is torch.conv2d and len(args) == 7:  # as `nn.Conv2d` calls it

@@ -122,8 +122,8 @@ class TransformersBackbone(Backbone):
         super().__init__(model, config, weights_key)
         self._processor = _load_processor(files, config.size)
         self._accepted = inspect.signature(model.forward).parameters
-        outer = [name for name, _ in model.named_modules() if name and name.count(".") < 2]
-        with self._hooks.capture(set(outer).union(*stacks_of(model).values())) as outputs:
+        outer_and_blocks = [name for name, _ in model.named_modules() if name.count(".") < 2 or name[-1].isdigit()]
+        with self._hooks.capture(outer_and_blocks[1:]) as outputs:  # the first is the model itself
             trial = self._whole_pass(self.trial_image)
         self._layout = _Layout(model, *trial)
         called_once = {name: hidden_state(output) for name, output in outputs.items() if self._hooks.calls[name] == 1}
