@@ -103,7 +103,7 @@ def winograd(maps: Tensor, kernels: Tensor) -> Tensor:
 class FastConvolutions(TorchFunctionMode):
     """For a frozen model on the CPU. Transformed kernels are four times as large, and take `max_bytes` at most."""
 
-    def __init__(self, max_bytes: int = 400 * 2**20) -> None:
+    def __init__(self, max_bytes: int = 200 * 2**20) -> None:
         super().__init__()
         self.kernels: dict[Tensor, Tensor] = {}
         self._free_bytes = max_bytes

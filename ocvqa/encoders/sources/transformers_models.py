@@ -98,9 +98,9 @@ class _Layout:
         return [unnormed.get(id(state), state) for state in states]
 
     def as_state(self, output: Tensor, index: int) -> Tensor:
-        """A submodule's `output`, arranged as the library arranges hidden state `index`."""
+        """A submodule's `output`, as a map if it is a sequence and hidden state `index` is a map of its width."""
         shape = self.trial_states[index].shape[1:]
-        if output.ndim != 3 or len(shape) != 3:
+        if output.ndim != 3 or len(shape) != 3 or output.shape[2] != shape[-1 if self.hiera else 0]:
             return output
         return self.hiera.reroll(output, min(index, self.depth - 1)) if self.hiera else output.mT.reshape(-1, *shape)
 
