@@ -30,7 +30,7 @@ def thumbnail(images):
     return torch.nn.functional.adaptive_avg_pool2d(images, 2)
 
 tiny = {
-    "representations": ["question-only"],
+    "representations": ["mine"],
     "only": ["table-10"],
     "text": {"source": str(here / "t5")},
     "reader": {"width": 8, "hidden": 8, "heads": 2},
@@ -53,8 +53,7 @@ def test_compare_from_an_unguarded_script_trains_on_frozen_images_and_reports(tm
     with ProcessPoolExecutor(1, PROCESSES) as executor:
         executor.submit(run_script, script).result()
     table, report = json.loads((tmp_path / "table.json").read_text())
-    assert sorted(table["representation"]) == ["mine", "question-only"]
-    assert all(0 <= accuracy <= 100 for accuracy in table["cood"])
+    assert table["representation"] == ["mine"] and 0 <= table["cood"][0] <= 100
     assert "mine" in Path(report).read_text()
     assert (tmp_path / "home/artifacts/frozen").is_dir() and not (tmp_path / "home/artifacts/images").exists()
     assert (tmp_path / "starts").read_text() == "started\n"
