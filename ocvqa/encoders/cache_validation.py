@@ -41,13 +41,12 @@ def _code_reproduces(encoder: Encoder, configs: list[EncoderConfig], shards: Seq
 
 def _backbone_reproduces(encoder: Encoder, configs: list[EncoderConfig], shards: Sequence[_Stored]) -> bool:
     without_precision = [(stores, images) for stores, images in shards[1:] if "precision" not in stores[0].details]
-    return all(
-        encoded.grid == store.grid and not tokens_differ(encoded.tokens, store[:1])
-        for stores, images in [shards[0], *without_precision]
-        for encoded, store in zip(
-            encode_batch(encoder, configs, images, range(1), [images.image(0)]), stores, strict=True
-        )
-    )
+    for stores, images in [shards[0], *without_precision]:
+        layers = encode_batch(encoder, configs, images, range(1), [images.image(0)])
+        for encoded, store in zip(layers, stores, strict=True):
+            if encoded.grid != store.grid or tokens_differ(encoded.tokens, store[:1]):
+                return False
+    return True
 
 # %% ../../nbs/encoders/cache_validation.ipynb #8faf4110
 def _records(home: Path, *kinds: str) -> dict[Artifact, dict[str, Any]]:
@@ -63,9 +62,8 @@ def choose_versions(
     if planned.config.kind == "arrays" or is_builtin(planned.config):
         return
     candidates: dict[str, dict[str, _Stored]] = {}
-    for version in sorted(
-        {record["config"].get("version", "") for record in _records(home, "tokens", "layers").values()}
-    ):
+    records = _records(home, "tokens", "layers").values()
+    for version in sorted({record["config"].get("version", "") for record in records}):
         for shard in shards:
             tokens, images = job_of(planned, shard, version).at(home), shard.at(home)
             if tokens.exists() and images.exists():
@@ -100,9 +98,7 @@ def check_named_arrays(encoder: PlannedEncoder, shard: Path) -> None:
     for other, record in _records(shard.parents[2], "images", "import").items():
         if record.get("label", "").rpartition(" ")[0] != own["label"].rpartition(" ")[0]:  # another world or set
             continue
-        changed = sorted(
-            name for name, checksum in checksums.items() if record["files"].get(name, checksum) != checksum
-        )
+        changed = sorted(name for name, value in checksums.items() if record["files"].get(name, value) != value)
         if changed:
             ours, theirs = ((folder / changed[0]).stat().st_mtime_ns for folder in (shard, other.path))
             ours_was_latest = theirs <= ours <= written or ours <= written < theirs

@@ -136,9 +136,8 @@ class BackboneEncoder(Encoder):
     def describe(self, layer: Any) -> dict[str, str]:
         backbone, is_named = self.backbone, isinstance(layer, str)
         output = f"submodule {layer}" if is_named else backbone.output_name(layer)
-        return describe_backbone(
-            self.config, layer, output, backbone.has_layer_norm and not is_named, backbone.weights_key
-        )
+        has_norm = backbone.has_layer_norm and not is_named
+        return describe_backbone(self.config, layer, output, has_norm, backbone.weights_key)
 
 
 def describe_backbone(config: EncoderConfig, layer: Any, output: str, has_norm: bool, key: str = "") -> dict[str, str]:

@@ -37,7 +37,7 @@ class PlannedEncoder:
     swept_layers: tuple["PlannedEncoder", ...] = field(default=(), repr=False)  # itself among them
     versions: dict[str, str] = field(default_factory=dict)  # of its stored tokens that are valid, by image shard
     new_version: str = ""  # of the tokens that it has yet to make
-    planner_pid: int = field(default_factory=os.getpid, repr=False)  # the process that has its code loaded
+    process: int = field(default_factory=os.getpid, repr=False)  # the id of the one that has its code loaded
     written: int = 0  # `last_written`, when it was inspected
 
     def __post_init__(self) -> None:

@@ -48,7 +48,7 @@ def _is_unchanged(encoder: PlannedEncoder) -> bool:
         return False
     if kind == "backbone":
         return pretrained_fingerprint(encoder.config) == planned.weights_fingerprint
-    if kind == "arrays" or encoder.planner_pid == os.getpid():
+    if kind == "arrays" or encoder.process == os.getpid():
         return True
     now = inspect_encoder(planned.config)
     same_output = fingerprints_match(now.output_fingerprint or [[0]], planned.output_fingerprint or [[0]])
