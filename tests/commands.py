@@ -19,8 +19,8 @@ PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
     [
         *("torch._dynamo", "transformers.modeling_utils", "transformers.processing_utils", "numba", "luigi"),
-        *("pandas", "pyarrow.parquet", "scipy.stats", "sklearn.metrics", "seaborn"),
-        *("nbconvert", "papermill", "IPython", "hypothesis", "pytest"),
+        *("pandas", "pyarrow.parquet", "scipy.stats", "sklearn.metrics", "matplotlib.figure"),
+        *("IPython", "hypothesis", "pytest"),
     ]
 )
 

@@ -155,6 +155,7 @@ def test_a_shipped_card_without_a_tally_of_seen_has_the_releases_numbers(folder)
 
 
 @WITH_OWN_CODE
+@pytest.mark.filterwarnings("ignore:no training question")
 def test_a_run_of_a_users_own_code_keeps_its_tokens_and_masks(folder):
     run = ocvqa.open_results("own", folder / "home").run("mine")
     quarters = np.asarray(run.scene(0).image.resize((2, 2), Image.Resampling.BOX)).reshape(4, 3) / 255
@@ -170,6 +171,7 @@ def test_tables_and_runs_read_as_they_did(release, folder):
         assert found[name] == pytest.approx(numbers, rel=1e-3, abs=1e-4), name
 
 
+@pytest.mark.filterwarnings("ignore:no training question")
 def test_stored_readers_give_their_stored_predictions(folder):
     results = ocvqa.open_results("tiny", folder / "home")
     runs = results.runs(world="toys")

@@ -227,6 +227,7 @@ def run_jobs(
     checks: Checks = (),
     *,
     only_data: bool = False,
+    in_process: bool = False,
     machine: Machine | None = None,
     cluster: ClusterConfig | None = None,
 ) -> None:
@@ -234,6 +235,7 @@ def run_jobs(
 
     Given a `name`, the jobs are listed as that experiment's, so `ocvqa status` shows them and `ocvqa clean` keeps them.
     Jobs that make `only_data`, as for an export, are listed under a name of their own that is derived from it.
+    Jobs that take less time than starting a worker would may run `in_process`, one by one on the CPU.
     """
     everything = walk(goals)
     prepare_home(everything, home, checks, across_machines=cluster is not None and cluster.executor == "slurm")
@@ -241,7 +243,11 @@ def run_jobs(
         name = f"data+{name}-{digest([job.name for job in goals])[:6]}"
     if name is not None:
         update_manifest(home, name, jobs={job.name: job.label for job in everything})
-    build(goals, home, machine or this_machine(device, workers), cluster, device)
+    if in_process:
+        for job in walk(goals, missing_in=home):
+            job.call(home).build()
+    else:
+        build(goals, home, machine or this_machine(device, workers), cluster, device)
 
 
 run_data_jobs = partial(run_jobs, only_data=True)
