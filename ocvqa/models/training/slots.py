@@ -76,7 +76,7 @@ def train_slots(
 
     images, loss_of = Images(train_token_shards, len(store), device, None), partial(slot_loss, training)
     if device == "cpu":
-        trainer.run(lambda step: loss_of(model, read(step)))
+        trainer.run(lambda step: loss_of(model, images.place(read(step))))
     else:
         feed = Feed(read, lambda found: [images.place(found)])
         deque(FixedSteps(trainer, feed, loss_of, replays_rightly(make, model, feed, loss_of, device)).turns(), maxlen=0)
