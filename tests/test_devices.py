@@ -41,8 +41,8 @@ def _on_standin(name, folder):
 def on_standin(test):
     @wraps(test)
     def in_own_process(tmp_path):
-        with ProcessPoolExecutor(1, PROCESSES) as pool:
-            pool.submit(_on_standin, test.__name__, tmp_path).result()
+        with ProcessPoolExecutor(1, PROCESSES) as executor:
+            executor.submit(_on_standin, test.__name__, tmp_path).result()
 
     return in_own_process
 
@@ -95,7 +95,7 @@ def reader_steps(folder, experiment, steps=20):
 @on_standin
 def test_a_step_is_one_replay_and_waits_for_nothing(tmp_path):
     for torch.standin.free in (2**40, 0):  # tokens that stay on the device, and tokens that are sent
-        running = reader_steps(tmp_path, tiny(), steps=10**6).turns()
+        running = reader_steps(tmp_path, tiny(), steps=10**6).train_in_chunks()
         next(running)
         standin.LOG.clear()
         next(running)

@@ -12,8 +12,8 @@ pytestmark = pytest.mark.skipif(not find_spec("triton"), reason="PyTorch brings 
 
 def in_own_process(function, *arguments):
     """Triton decides whether to interpret when it is imported."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
+        return executor.submit(function, *arguments).result()
 
 
 def interpreted():
@@ -35,8 +35,8 @@ def interpreted():
         packed, lengths = (scale * torch.randn(2, tokens, 3, heads, 2)).requires_grad_(), torch.tensor(lengths)
         ours = operators.attend(packed, lengths, seed, 4, rate)[0]
         plain = operators.textbook_attention(packed.double(), lengths, seed, 4, rate).float()
-        pull = torch.randn_like(ours)
-        found, wanted = ([each, *torch.autograd.grad(each, packed, pull)] for each in (ours, plain))
+        d_output = torch.randn_like(ours)
+        found, wanted = ([each, *torch.autograd.grad(each, packed, d_output)] for each in (ours, plain))
         torch.testing.assert_close(found, wanted, atol=1e-5 * scale**3, rtol=1e-4)
 
 
@@ -53,7 +53,7 @@ def compiled(cache):
 
     sizes = {}
     for card, numbers in [(75, "*fp32"), (80, "*bf16"), (90, "*bf16")]:
-        kinds = {"lengths": "*i64", "seed": "*i64", "logs": "*fp32", "site": "i32", "tokens": "i32", "count": "i32"}
+        kinds = {"lengths": "*i64", "seed": "*i64", "log_sums": "*fp32", "site": "i32", "tokens": "i32", "count": "i32"}
         for kernel, heads in [(kernels.dropout_kernel, 0), (kernels.forward_kernel, 64), (kernels.backward_kernel, 64)]:
             known = kernels.constants(0.1, heads)
             signature = {name: "constexpr" if name in known else kinds.get(name, numbers) for name in kernel.arg_names}

@@ -36,11 +36,11 @@ def count(preset: str, name: str, textbook: bool) -> dict[str, object]:
     backend = GPU_TEXTBOOK if textbook else choose_backend(reader, device, train)
     make = partial(make_trainer, training, backend, 0, device)
     trainer, sampler = make(folder, reader, 10**6), Sampler(train.images, 8, training.questions_per_image, 0)
-    turns = gpu_steps(trainer, make, backend, train, sampler, np.zeros(512, int)).turns()
-    next(turns)
+    chunks = gpu_steps(trainer, make, backend, train, sampler, np.zeros(512, int)).train_in_chunks()
+    next(chunks)
     standin.LOG.clear()
     before = trainer.step
-    next(turns)
+    next(chunks)
     names, steps = [each for each, _ in standin.LOG], trainer.step - before
     recorded = standin.LOG[-1][1] if names[-1] == "replay" else []
     return {

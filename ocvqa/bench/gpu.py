@@ -35,9 +35,9 @@ from ..engine.hardware import describe_hardware, this_machine
 from ..engine.worker import describe_error
 from ..models.dinosaur import Dinosaur, pretrain_flops
 from ..models.fast.backends import GPU_TEXTBOOK, choose_backend
-from ..models.fast.cuda.graphs import Feed, FixedSteps, replays_rightly
+from ..models.fast.cuda.graphs import Feed, FixedSteps, graph_passes_check
 from ..models.reader import Reader, named_reader
-from ..models.training.batches import Examples, Sampler, Words
+from ..models.training.batches import Examples, Sampler, TextTokens
 from ..models.training.loop import Trainer, autocast
 from ..models.training.reader import gpu_steps, make_trainer
 from ..models.training.slots import slot_loss
@@ -92,7 +92,7 @@ class Bench:
 
     def seconds_per_step(self, steps: Sequence[FixedSteps]) -> float:
         """Seconds for a step of one of `steps`, when they take turns."""
-        running, before = [trainer_steps.turns() for trainer_steps in steps], steps[0].trainer.step
+        running, before = [trainer_steps.train_in_chunks() for trainer_steps in steps], steps[0].trainer.step
         for iterator in running:
             next(iterator)
         steps_per_turn = steps[0].trainer.step - before
@@ -106,7 +106,7 @@ def _check_status(is_fast: bool, steps: FixedSteps) -> str:
 def random_examples(folder: Path, shape: Shape, mean: int, longest: int, device: str, width: int = 768) -> Examples:
     """512 questions of `mean` tokens on average, about 64 images."""
     lengths = np.append(np.random.default_rng(0).poisson(mean, 511).clip(1, longest), longest)
-    return Examples(write_random_set(folder, shape, lengths, 64, 8, width), Words(folder, device), device)
+    return Examples(write_random_set(folder, shape, lengths, 64, 8, width), TextTokens(folder, device), device)
 
 # %% ../../nbs/bench/gpu.ipynb #fec1192e
 def bench_reader(
@@ -137,7 +137,7 @@ def bench_slots(bench: Bench, experiment: Experiment, shape: Shape = DINOV2.shap
     def make(folder: Path, model: nn.Module, steps: int) -> Trainer:
         return Trainer(folder, model, training.optimizer, steps, 0, "slots", device)
 
-    record = replays_rightly(make, model, feed, loss_of, device)
+    record = graph_passes_check(make, model, feed, loss_of, device)
     steps = FixedSteps(make(bench.scratch, copy.deepcopy(model), 10**7), feed, loss_of, record)
     stock = partial(bench.stock_step, lambda module: loss_of(module, dense))
     measured = bench.beside_stock(bench.seconds_per_step([steps]), model, stock, "step")

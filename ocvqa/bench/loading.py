@@ -22,7 +22,7 @@ from ..data.tokens import Shape
 from ..engine.store import default_home
 from ..models.fast.backends import choose_backend
 from ..models.reader import Reader, ReaderConfig
-from ..models.training.batches import Examples, Inputs, Sampler, Words
+from ..models.training.batches import Examples, Inputs, Sampler, TextTokens
 
 # %% ../../nbs/bench/loading.ipynb #9175e285
 def _open_uncached(folder: Path) -> Examples:
@@ -31,7 +31,9 @@ def _open_uncached(folder: Path) -> Examples:
             with path.open("rb") as file:
                 os.fsync(file.fileno())
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-    return Examples(Inputs(folder, [folder / "images"]), Words(folder, "cpu", resident=False), "cpu", resident=False)
+    return Examples(
+        Inputs(folder, [folder / "images"]), TextTokens(folder, "cpu", resident=False), "cpu", resident=False
+    )
 
 # %% ../../nbs/bench/loading.ipynb #6e2e4074
 def _cold_step(folder: Path, reader: Reader, step: int, batch_size: int) -> tuple[float, float, int]:

@@ -30,9 +30,9 @@ from ...core.settings import Count, NonNegative, parse, plain, settings
 from ...data.tokens import map_array
 from ...engine.hardware import read_ahead
 from ..fast.backends import GPU_TEXTBOOK, Backend, choose_backend
-from ..fast.cuda.graphs import Feed, FixedSteps, replays_rightly
+from ..fast.cuda.graphs import Feed, FixedSteps, graph_passes_check
 from ..reader import Reader, ReaderConfig, Resizer
-from .batches import Examples, Inputs, Sampler, Words, every_question
+from .batches import Examples, Inputs, Sampler, TextTokens, every_question
 from .loop import Optimization, Trainer, autocast, load_tensors, pinned, seed_torch, to_device
 from .muon import MuonTrainer
 
@@ -137,13 +137,14 @@ def keep_freed_memory() -> None:
         mallopt(trim_threshold, 2**30)
 
 
-def _open_sets(sets: dict[str, Inputs], words: Words, train_images: int, device: str) -> dict[str, Examples]:
+def _open_sets(sets: dict[str, Inputs], words: TextTokens, train_images: int, device: str) -> dict[str, Examples]:
     opened = {"train": Examples(sets["train"], words, device, first=train_images)}
     opened |= {name: Examples(inputs, words, device) for name, inputs in sets.items() if name != "train"}
     if not len(opened["train"]):
         raise InputError(f"{sets['train'].questions}: no questions about the first {train_images} training images")
+    shape = opened["train"].tokens.shape
     for name, examples in opened.items():
-        if examples.tokens.shape != (shape := opened["train"].tokens.shape):
+        if examples.tokens.shape != shape:
             raise InputError(f"the tokens of set {name!r} are shaped {examples.tokens.shape}, but {shape} in training")
     return opened
 
@@ -179,11 +180,13 @@ def gpu_steps(
         return cross_entropy(backend.logits(reader, images, text, lengths, seed), truth)
 
     feed = Feed(read, place)
-    record = backend is not GPU_TEXTBOOK and replays_rightly(make, trainer.model, feed, loss_of, device)
+    record = backend is not GPU_TEXTBOOK and graph_passes_check(make, trainer.model, feed, loss_of, device)
     return FixedSteps(trainer, feed, loss_of, record)
 
 
-_WORDS: WeakValueDictionary[tuple[Path, str], Words] = WeakValueDictionary()  # readers that take turns share one copy
+_WORDS: WeakValueDictionary[tuple[Path, str], TextTokens] = (
+    WeakValueDictionary()
+)  # readers that take turns share one copy
 
 # %% ../../../nbs/models/training/reader.ipynb #9971b6fb
 def train_reader_steps(
@@ -209,7 +212,7 @@ def train_reader_steps(
     if len(answers) > 2**15:
         raise InputError(f"{len(answers)} possible answers are more than the limit of {2**15}")
     keep_freed_memory()
-    words = _WORDS[text, device] = _WORDS.get((text, device)) or Words(text, device)
+    words = _WORDS[text, device] = _WORDS.get((text, device)) or TextTokens(text, device)
     tests = _open_sets(sets, words, train_images, device)
     train = tests.pop("train")
     labels = train.labels(answers)
@@ -234,13 +237,16 @@ def train_reader_steps(
 
     make = partial(make_trainer, training, backend, seed, device)
     trainer = make(out, reader, checkpoints[-1])
-    turns: Callable[[int], Iterator[None]] = partial(trainer.turns, trainer.plain_step(loss_at))
+    train_in_chunks: Callable[[int], Iterator[None]] = partial(trainer.train_in_chunks, trainer.plain_step(loss_at))
     if device != "cpu":
-        turns, details["form"] = gpu_steps(trainer, make, backend, train, sampler, labels).turns, backend.name
+        train_in_chunks, details["form"] = (
+            gpu_steps(trainer, make, backend, train, sampler, labels).train_in_chunks,
+            backend.name,
+        )
     answer = partial(predict, cast(Reader, trainer.trained), backend, device=device)
     for row, checkpoint in enumerate(checkpoints):
         if checkpoint >= trainer.step:  # earlier ones were evaluated before the run was interrupted
-            yield from turns(checkpoint)
+            yield from train_in_chunks(checkpoint)
             trainer.save()
             for name, examples in tests.items():
                 _store_answers(out, name, row, answer(examples))
@@ -259,7 +265,7 @@ def shuffle_control(
     out: Path, reader: Path, name: str, inputs: Inputs, text: Path, seed: int, device: str = "cpu"
 ) -> None:
     """Store the answers of `reader` to the set `name` when it is shown other images of that set."""
-    examples = Examples(inputs, Words(text, device), device)
+    examples = Examples(inputs, TextTokens(text, device), device)
     model = load_reader(reader).to(device)
     answer = partial(predict, model, choose_backend(model, device, examples), device=device)
     _answer_shuffled(out, answer, name, examples, seed)

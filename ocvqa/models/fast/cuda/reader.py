@@ -82,9 +82,8 @@ def attend_backward(
     rate: float,
 ) -> Tensor:
     (weights, kept), (queries, keys, values) = _weights(packed, lengths, seed, site, rate), packed.unbind(2)
-    d_scores = (
-        kept * torch.einsum("bihd,bjhd->bihj", gradient, values) - weights * (gradient * mixed).sum(3, keepdim=True)
-    ) * 2**-0.5
+    d_weights = torch.einsum("bihd,bjhd->bihj", gradient, values)
+    d_scores = (kept * d_weights - weights * (gradient * mixed).sum(3, keepdim=True)) * 2**-0.5
     of_keys, of_values = (torch.einsum("bihj,bihd->bjhd", *pair) for pair in [(d_scores, queries), (kept, gradient)])
     return torch.stack([torch.einsum("bihj,bjhd->bihd", d_scores, keys), of_keys, of_values], 2)
 
