@@ -26,7 +26,7 @@ from ..core.seeding import rng_for
 from ..data.questions.question_sets import QuestionConfig, generate_questions, load_questions
 from ..data.questions.toy_scenes import toy_scenes
 from ..data.render.config import RenderConfig, Shot, shot_of
-from ..data.render.renderer import Renderer
+from ..data.render.renderer import Renderer, require_blender
 from ..data.worlds.sampling import propose_scenes
 from ..data.worlds.world import World, load_world
 from ..encoders.encoder import BackboneEncoder, EncoderConfig, to_pixels
@@ -132,6 +132,8 @@ def run_benchmarks(names: Sequence[str] = ()) -> list[dict[str, Any]]:
     for name in names:
         if name not in BENCHMARKS:
             raise InputError(unknown("benchmark", name, BENCHMARKS))
+    if not names or {"render", "kmeans"} & set(names):
+        require_blender()
     limit_threads(this_machine("cpu").threads)
     keep_freed_memory()  # as in training; the baselines gain from it too
     torch.manual_seed(0)

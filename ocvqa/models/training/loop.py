@@ -281,7 +281,7 @@ class Trainer(TrainingState):
         return rate, average_decay(self.optimization.average, self.step + 1), self.step // self.losses.window
 
     def update(self, loss: Tensor, rate: float | Tensor, decay: float | Tensor, window: int | Tensor) -> None:
-        """Descend on `loss`, given `step_scalars`. If those are tensors on the device, nothing here involves the host."""
+        """Descend on `loss`, given `step_scalars`. If those are on the device, nothing here involves the host."""
         loss.backward()
         if self.optimization.clip:
             nn.utils.clip_grad_norm_(self._parameters, self.optimization.clip, foreach=self.device != "mps")
