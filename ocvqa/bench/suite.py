@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from .encoding import bench_encoding
 from .loading import bench_loading
 from .steps import bench_job, bench_reader, bench_slots
 from .timing import Measured, paper_questions, race, seconds
@@ -120,6 +121,7 @@ BENCHMARKS: dict[str, Callable[[], Measured]] = {
     "loading-slots": partial(bench_loading, (7, 256)),
     "loading-dense": partial(bench_loading, (256, 384)),
     "slots": bench_slots,
+    "encoding": bench_encoding,
     "text": _text,
     "kmeans": _kmeans,
     "render": _render,
