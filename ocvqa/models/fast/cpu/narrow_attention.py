@@ -127,7 +127,8 @@ class _Attention(torch.autograd.Function):
         query_bits, key_bits = np.zeros((heads, 0), np.int32), np.zeros(0, np.int32)
         if rate:
             rng = np.random.default_rng(int(torch.randint(2**62, ())))
-            query_bits, key_bits = (rng.integers(-(2**31), 2**31, n, np.int32) for n in [(heads, count), keys.shape[2]])
+            query_bits = rng.integers(-(2**31), 2**31, (heads, count), np.int32)
+            key_bits = rng.integers(-(2**31), 2**31, keys.shape[2], np.int32)
         ctx.plan = tuple(range(size)), spans, (query_bits, key_bits, int(rate * 2**32) - 2**31, 1 / (1 - rate))
         mixed, (peaks, sums) = queries.new_empty(heads, size, count), queries.new_empty(2, heads, count)
         arrays = as_arrays(queries, keys, values), as_arrays(mixed, peaks, sums)
