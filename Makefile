@@ -38,7 +38,7 @@ layout: docs  ## no page, table or formula is cut off at 390 px; needs Chromium 
 setup: $(READY)
 
 lock: $(READY)  ## after editing the requirements in settings.ini; UPGRADE=--upgrade also moves to the newest releases
-	$(BIN)/uv pip compile setup.py --extra dev --universal --python-version 3.11 --output-file requirements.lock \
+	$(BIN)/uv pip compile setup.py --extra render --extra dev --universal --python-version 3.11 --output-file requirements.lock \
 		--quiet --no-annotate --custom-compile-command "make lock" $(UPGRADE)
 
 $(READY): requirements.lock settings.ini setup.py tools/setup.sh

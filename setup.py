@@ -32,6 +32,6 @@ setup(
     package_data={name: ["**/*"] for name in SHIPPED},
     include_package_data=False,
     install_requires=lines("requirements"),
-    extras_require={"dev": lines("dev_requirements")},
+    extras_require={extra: lines(f"{extra}_requirements") for extra in ("render", "dev")},
     entry_points={"console_scripts": lines("console_scripts")},
 )

@@ -177,9 +177,9 @@ _OUT = _argument("--out", "D", "a new or empty folder", type=Path, required=True
 
 def _experiment_and_choice(args: Namespace) -> tuple[Any, Any]:
     from ocvqa.vqa.experiment import load_experiment
-    from ocvqa.vqa.external.export import Choice
+    from ocvqa.vqa.external.export import DatasetFilter
 
-    return load_experiment(args.experiment, parse_overrides(args.set)), Choice(args.world, args.split, args.seed)
+    return load_experiment(args.experiment, parse_overrides(args.set)), DatasetFilter(args.world, args.split, args.seed)
 
 
 @_command("write a dataset's images, masks, scenes and questions, for your own training", *_DATASET, _OUT)

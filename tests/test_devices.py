@@ -19,8 +19,8 @@ from ocvqa.encoders.sources.user_code import register_object
 from ocvqa.engine import hardware
 from ocvqa.engine.hardware import Accelerator
 from ocvqa.engine.jobs import walk
-from ocvqa.engine.runner import companions
-from ocvqa.engine.worker import attempt_together
+from ocvqa.engine.runner import jobs_to_interleave
+from ocvqa.engine.worker import attempt_interleaved
 from ocvqa.models.fast.backends import choose_backend
 from ocvqa.models.fast.cuda import reader as operators
 from ocvqa.models.reader import Reader
@@ -139,11 +139,11 @@ def test_readers_that_take_turns_end_as_they_would_alone(tmp_path):
         ]
     )
     first, *others = readers = [job for job in jobs if job.stage is TRAIN]
-    assert companions(first, jobs, tmp_path) == []  # their inputs are not made yet
+    assert jobs_to_interleave(first, jobs, tmp_path) == []  # their inputs are not made yet
     for job in walk(need for each in readers for need in each.needs):
         job.call(tmp_path).build()
-    assert companions(first, jobs, tmp_path) == others
-    attempt_together([job.call(tmp_path) for job in readers], TRAIN.together.turns, DEVICE, 1)
+    assert jobs_to_interleave(first, jobs, tmp_path) == others
+    attempt_interleaved([job.call(tmp_path) for job in readers], TRAIN.together.generator, DEVICE, 1)
     for job in readers:
         together = (job.at(tmp_path).path / "model.safetensors").read_bytes()
         job.at(tmp_path).remove()

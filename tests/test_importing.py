@@ -13,7 +13,7 @@ from ocvqa.core.errors import InputError
 from ocvqa.core.files import DATA, write_json
 from ocvqa.data.datasets.audit import combinations_in
 from ocvqa.data.datasets.config import DatasetConfig
-from ocvqa.data.datasets.importing import import_shard, open_folder
+from ocvqa.data.datasets.importing import import_shard, open_dataset_folder
 from ocvqa.data.questions.question_sets import load_questions
 from ocvqa.data.worlds.images import ImageSet
 from ocvqa.engine.jobs import walk
@@ -96,7 +96,7 @@ def photographs(root, name):
 def test_a_layout_gives_the_example(lay_out, tmp_path):
     for name in EXAMPLE:
         lay_out(tmp_path / "data", name)
-    folder = open_folder(DatasetConfig(path=str(tmp_path / "data")), {})
+    folder = open_dataset_folder(DatasetConfig(path=str(tmp_path / "data")), {})
     assert list(folder.entries) == list(EXAMPLE) and set(folder.vocabulary.names) == {"size", "color", "shape"}
     for name, entries in folder.entries.items():
         (shard := tmp_path / name).mkdir()
@@ -199,13 +199,13 @@ MOST = dict.fromkeys(["train", "val", "id", "cood"], 1000)
 )
 def test_both_instruments_keep_to_the_official_split(prefix, train, val, test, tmp_path):
     path = numbered_dataset(tmp_path, prefix, [*train, *val, *test])
-    sets = open_folder(DatasetConfig(path=path), MOST).entries
+    sets = open_dataset_folder(DatasetConfig(path=path), MOST).entries
     assert numbers_in(sets["train"], sets["val"]) <= set(train) and numbers_in(sets["id"], sets["cood"]) <= set(test)
     assert probe_sides(path) == (set(train), set(test))
     few = probe_sides(path, most=40)
     assert (len(few[0] & set(train)), len(few[1] & set(test))) == (30, 10)
 
-    shuffled = open_folder(DatasetConfig(path=path, official_split=False), MOST).entries
+    shuffled = open_dataset_folder(DatasetConfig(path=path, official_split=False), MOST).entries
     assert numbers_in(shuffled["id"]) & set(train) and probe_sides(path, official_split=False)[1] & set(train)
 
 
@@ -226,14 +226,14 @@ def test_coordinates_of_another_picture_size_stop_the_probe_alone(scale, cause, 
     path = numbered_dataset(tmp_path, "photo", range(60), scale)
     with pytest.raises(InputError, match=f"pixel_coords .* {cause}"):
         load_pools([path], {})
-    assert open_folder(DatasetConfig(path=path), MOST).held_out
+    assert open_dataset_folder(DatasetConfig(path=path), MOST).held_out
 
 
 def test_movi_as_it_is_published_is_refused(tmp_path):
     write_json(tmp_path / "256x256/1.0.0/dataset_info.json", {"name": "movi_b"})
     (tmp_path / "256x256/1.0.0/movi_b-train.tfrecord-00000-of-01024").touch()
     with pytest.raises(InputError, match="does not read TensorFlow Datasets records"):
-        open_folder(DatasetConfig(path=str(tmp_path)), MOST)
+        open_dataset_folder(DatasetConfig(path=str(tmp_path)), MOST)
 
 
 def test_leaving_out_an_attribute_shows_the_leak_that_it_hid(tmp_path):

@@ -46,7 +46,7 @@ def test_the_lock_file_meets_every_requirement(system, machine):
     assert "/" not in text, "the lock file names a host or a path"
     assert ("bpy" in locked) == (machine != "aarch64") and ("triton" in locked) == (system == "linux")
     (settings := ConfigParser()).read(ROOT / "settings.ini")
-    for key in ("requirements", "dev_requirements"):
+    for key in ("requirements", "render_requirements", "dev_requirements"):
         for name, allowed in wanted_there(settings["DEFAULT"][key]).items():
             assert name in locked and locked[name] in allowed, f"{name}{allowed}: run `make lock`"
 

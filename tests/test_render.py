@@ -18,7 +18,7 @@ from ocvqa.cli import main
 from ocvqa.core.errors import InputError, OcvqaError
 from ocvqa.core.files import DATA
 from ocvqa.data.render import shards
-from ocvqa.data.render.config import PlacedObject, RenderConfig, Shot, shot_of
+from ocvqa.data.render.config import PlacedObject, RenderConfig, RenderSpec, render_spec
 from ocvqa.data.render.renderer import APT_LINE, WORKER_INSTALL, Renderer
 from ocvqa.data.render.shards import render_shard
 from ocvqa.data.worlds.appearance import Look
@@ -127,7 +127,9 @@ def contents(folder):
 def alone(world, look, parts=None):
     placed = PlacedObject(look=look, position=(0, 0, 1), rotation=30, pose=(0, 0, 0), parts=parts or {})
     background = next(iter(world.backgrounds.values()))
-    return Shot(objects=(placed,), camera_position=(0, -6, 5), lens=50, lighting=world.lighting, background=background)
+    return RenderSpec(
+        objects=(placed,), camera_position=(0, -6, 5), lens=50, lighting=world.lighting, background=background
+    )
 
 
 def strongest_channel(frame, where):
@@ -183,7 +185,7 @@ def test_stored_scenes_agree_with_their_masks_and_render_again(tmp_path, monkeyp
         monkeypatch.setenv("OCVQA_BLENDER_PYTHON", os.path.join(os.path.dirname(sys.executable), ".", "python"))
     scene = images.scenes[2]
     with Renderer(world, FAST) as renderer:
-        again = renderer.render(shot_of(world, scene))
+        again = renderer.render(render_spec(world, scene))
     assert np.array_equal(again.image, images.image(2)) and np.array_equal(again.mask, images.mask(2))
     for number, obj in enumerate(scene["objects"], 1):
         assert obj["pixels"] == (again.mask == number).sum() >= world.layout.min_pixels_at(FAST.size)
@@ -220,7 +222,7 @@ def test_unseen_backgrounds_are_used_only_when_asked_for(tmp_path):
     unseen = shard(tmp_path / "unseen", world, 2, unseen_backgrounds=True)
     assert all(scene["background"]["name"] in world.backgrounds for scene in seen.scenes)
     assert all(scene["background"]["name"] in world.unseen_backgrounds for scene in unseen.scenes)
-    assert shot_of(world, unseen.scenes[0]).background in world.unseen_backgrounds.values()
+    assert render_spec(world, unseen.scenes[0]).background in world.unseen_backgrounds.values()
 
 
 def test_objects_too_small_to_see_are_an_error(tmp_path):

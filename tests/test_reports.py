@@ -18,7 +18,7 @@ from ocvqa.core.errors import InputError
 from ocvqa.core.files import REPORTS
 from ocvqa.core.seeding import rng_for
 from ocvqa.data.names import SPLITS, WHOLE_OBJECT
-from ocvqa.encoders.representations import family, representation
+from ocvqa.encoders.representations import main_grid_names, representation
 from ocvqa.engine.store import checksum
 from ocvqa.report.grid import Grid
 from ocvqa.report.results import PAPER, load_results, write_results
@@ -39,7 +39,7 @@ SKILL = {"": 66, "+ca": 60, "+kmeans7": 50, "+kmeans128": 62, "+slots": 74, "+sl
 def full_grid():
     """Every study, as rows of RUN. One world has all splits and models; the others only what their items need."""
     pair = ["dinov2", "dinosaurv2"]
-    every = ["question-only", "oracle", *family("dinov2"), *family("siglip2"), ODD]
+    every = ["question-only", "oracle", *main_grid_names("dinov2"), *main_grid_names("siglip2"), ODD]
     studies = [
         (["clevrtex"], SPLITS, every, [7], ["tf2", "tf5"], [0], [FULL]),
         (["clevrtex"], SPLITS, pair, [7], ["tf2", "tf5"], [0], [512, 2048]),

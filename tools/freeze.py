@@ -13,12 +13,11 @@ from ocvqa.core.errors import InputError, OcvqaError, unknown
 from ocvqa.core.files import write_json
 from ocvqa.core.progress import track
 from ocvqa.core.settings import plain
-from ocvqa.data.datasets.frozen import FORMAT, MANIFEST, FrozenSet, Part, frozen_names, frozen_set, pack_shard
+from ocvqa.data.datasets.frozen import FORMAT, MANIFEST, FrozenFile, FrozenSet, frozen_names, frozen_set, pack_shard
 from ocvqa.data.stages import render_jobs
 from ocvqa.data.worlds.world import World, load_world
-from ocvqa.engine.hardware import this_machine
 from ocvqa.engine.jobs import Job
-from ocvqa.engine.runner import build
+from ocvqa.engine.runner import run_jobs
 from ocvqa.engine.store import checksum, default_home
 from ocvqa.probing.benchmark import POOLS
 from ocvqa.vqa.experiment import load_experiment
@@ -57,7 +56,7 @@ def freeze(name: str, out: Path, home: Path) -> FrozenSet:
     folder = out / name
     if folder.exists():
         raise InputError(f"{folder}: exists, and a frozen set never changes; choose another folder")
-    build(list(files.values()), home, this_machine("cpu"))
+    run_jobs(None, list(files.values()), home, device="cpu")
     folder.mkdir(parents=True)
     parts = []
     for file, job in track(files.items(), "file"):
@@ -67,7 +66,7 @@ def freeze(name: str, out: Path, home: Path) -> FrozenSet:
             shutil.copyfile(job.at(home).path / "questions.parquet", folder / file)
         work = {unit: amount for unit, amount in job.work.items() if unit in SIZE_UNITS}
         work["bytes"] = (folder / file).stat().st_size
-        parts.append(Part(file=f"{name}/{file}", sha256=checksum(folder / file), stands_for=job.name, work=work))
+        parts.append(FrozenFile(file=f"{name}/{file}", sha256=checksum(folder / file), stands_for=job.name, work=work))
     asked = {attribute.name: attribute.names for attribute in world.vocabulary.attributes if attribute.asked}
     frozen = FrozenSet(name=name, world=world.name, attributes=asked, parts=tuple(parts))
     write_json(folder / MANIFEST, {"version": FORMAT, **plain(frozen)}, indent=1)

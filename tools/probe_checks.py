@@ -7,9 +7,8 @@ import pandas as pd
 from freeze import recipe
 
 from ocvqa.core.files import read_json
-from ocvqa.engine.hardware import this_machine
-from ocvqa.engine.jobs import Job, walk
-from ocvqa.engine.runner import build, prepare_home
+from ocvqa.engine.jobs import Job
+from ocvqa.engine.runner import run_jobs
 from ocvqa.engine.store import default_home
 from ocvqa.probing.benchmark import POOLS
 from ocvqa.probing.cards import Cell
@@ -37,8 +36,7 @@ def main() -> None:
                     other = replace(usual, arguments=usual.arguments | {"config": config})
                 pairs.setdefault((check, row.name), []).append((usual, other))
     jobs = [job for by_world in pairs.values() for pair in by_world for job in pair]
-    prepare_home(walk(jobs), home)
-    build(jobs, home, this_machine())
+    run_jobs(None, jobs, home)
 
     def cells(job: Job) -> list[Cell]:
         return [Cell(**cell) for cell in read_json(job.at(home).path / "scores.json")["cells"]]

@@ -18,7 +18,7 @@ from ocvqa.core.settings import parse_overrides
 from ocvqa.data.questions.question_sets import load_questions
 from ocvqa.engine.hardware import this_machine
 from ocvqa.engine.jobs import Job
-from ocvqa.engine.runner import build
+from ocvqa.engine.runner import run_jobs
 from ocvqa.engine.worker import limit_threads
 from ocvqa.vqa.experiment import load_experiment
 from ocvqa.vqa.pipeline import Pipeline
@@ -42,7 +42,7 @@ def validation_curve(job: Job, home: Path) -> dict[int, float]:
 def main() -> None:
     home, machine = Path(os.environ.get("OCVQA_HOME", "ocvqa-runs")), this_machine("cpu")
     runs = Pipeline(load_experiment(sys.argv[1], parse_overrides(sys.argv[2:]))).runs
-    build([need for run in runs for need in reader_job(run).inputs], home, machine)
+    run_jobs(None, [need for run in runs for need in reader_job(run).inputs], home, machine=machine)
     limit_threads(machine.threads)
     for run in runs:
         start = time.process_time()

@@ -16,7 +16,7 @@ from .object_probe import Encoder, as_list
 from ..core.errors import InputError
 from ..core.settings import merge
 from ..encoders.names import BUILTIN_SOURCES, encoder_settings, named_encoders, variant_suffix
-from ..encoders.sources.user_code import fresh_user_imports
+from ..encoders.sources.user_code import releasing_user_code
 from ..engine.store import default_home
 from ..report.results import summary
 from ..vqa.experiment import Experiment, load_experiment
@@ -70,7 +70,7 @@ def compare(
     and weights of each encoder were "read"; and "notes", such as that one seed decides nothing.
     """
     home = default_home(home)
-    with fresh_user_imports():
+    with releasing_user_code():
         extended = _with_encoders(experiment, dict(settings or {}), encoders, as_list(variants))
         results = Pipeline(extended, home).run(home, workers, device)["results"]
     table, report = summary(results), results.parents[1] / "report"

@@ -16,7 +16,7 @@ from typing import Any
 from ..core.errors import OcvqaError
 from ..core.files import size_text
 from ..core.seeding import rng_for
-from ..data.render.config import RenderConfig, shot_of
+from ..data.render.config import RenderConfig, render_spec
 from ..data.render.renderer import Renderer
 from ..data.worlds.sampling import propose_scenes
 from ..data.worlds.world import load_world
@@ -30,7 +30,7 @@ def _check_blender(device: str = "cpu") -> str:
     world = load_world("clevrtex")
     with Renderer(world, RenderConfig(size=32, samples=1), device) as renderer:
         scenes = propose_scenes(world, world.vocabulary.combinations(), renderer.geometry, rng_for(0, "doctor"))
-        renderer.render(shot_of(world, next(scenes)))
+        renderer.render(render_spec(world, next(scenes)))
     detail = "Cycles rendered a test picture" if device == "cpu" else "Cycles rendered a test picture on the GPU"
     python = os.environ.get("OCVQA_BLENDER_PYTHON")
     return f"{detail}, in {python}" if python else detail

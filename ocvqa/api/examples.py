@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['EXAMPLES', 'SCENES', 'example_scenes', 'example_tokens', 'example_slot_model', 'example_reader', 'example_questions',
-           'lit', 'grouped', 'panels']
+           'attention_overlay', 'label_overlay', 'panels']
 
 # %% ../../nbs/api/examples.ipynb #f33b345d
 import math
@@ -35,7 +35,7 @@ from ..models.reader import Reader
 from ..models.training.loop import load_tensors
 from ..models.training.reader import load_reader
 from ..models.training.slots import load_slots
-from ..report.figures import WIDTH, drawn, tinted
+from ..report.figures import WIDTH, overlay_mask, styled_figure
 
 # %% ../../nbs/api/examples.ipynb #f6c0e4e6
 EXAMPLES = DATA / "method"
@@ -79,19 +79,19 @@ def _square(values: Any) -> np.ndarray:
     return np.asarray(values).reshape(math.isqrt(len(values)), -1)
 
 
-def lit(scene: Image.Image, weights: Any) -> Image.Image:
+def attention_overlay(scene: Image.Image, weights: Any) -> Image.Image:
     """`scene`, bright where the `weights` of its patches (N,) are largest."""
     weight_map = Image.fromarray(_square(weights).astype(np.float32)).resize(scene.size, Image.Resampling.NEAREST)
     brightness = 0.2 + 0.8 * np.asarray(weight_map) / _square(weights).max()
     return Image.fromarray((np.asarray(scene) * brightness[..., None]).astype(np.uint8))
 
 
-def grouped(scene: Image.Image, labels: Any) -> Image.Image:
+def label_overlay(scene: Image.Image, labels: Any) -> Image.Image:
     """`scene`, with one tint for each value among the `labels` of its patches (N,)."""
-    return tinted(scene, Image.fromarray(_square(labels).astype(np.uint8)))
+    return overlay_mask(scene, Image.fromarray(_square(labels).astype(np.uint8)))
 
 # %% ../../nbs/api/examples.ipynb #8154d4b5
-@drawn
+@styled_figure
 def _panels(rows: Mapping[str, Sequence[Any]], titles: Sequence[str]) -> Figure:
     columns = max(map(len, rows.values()))
     side = min(1.9, WIDTH / columns)

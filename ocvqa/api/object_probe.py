@@ -47,13 +47,13 @@ def probe(
     masks ("slots"); which output, layer and weights of each encoder were "read"; and any "notes".
     """
     from ocvqa.encoders.names import named_encoders
-    from ocvqa.encoders.sources.user_code import fresh_user_imports
+    from ocvqa.encoders.sources.user_code import releasing_user_code
     from ocvqa.probing.run import Probing
 
     named, home = named_encoders(encoders), default_home(home)
     if not named or not variants:
         raise InputError("nothing to probe: give at least one encoder and one variant")
-    with fresh_user_imports():
+    with releasing_user_code():
         output = Probing(named, as_list(worlds), as_list(variants), settings, home).run(home, workers, device)
     for note in output["notes"]:
         warnings.warn(note, stacklevel=2)
@@ -70,7 +70,7 @@ def leaderboard(*cards: str | Path, against: str | None = None, home: str | Path
     of the "latex" table, and any "notes" on what was left out.
     """
     from ocvqa.probing.leaderboard import load_leaderboard
-    from ocvqa.probing.pages import ranking, write_leaderboard
+    from ocvqa.probing.pages import ranking_table, write_leaderboard
 
     paths = [Path(card).expanduser() for card in cards]
     board = load_leaderboard(paths)
@@ -84,5 +84,5 @@ def leaderboard(*cards: str | Path, against: str | None = None, home: str | Path
     folder = f"leaderboard-{digest(request)[:6]}" if request else "leaderboard"
     report = write_leaderboard(default_home(home) / "reports" / folder, board, baseline)
     table.attrs = {"report": str(report), "figure": str(report.with_name("leaderboard.pdf")), "notes": board.notes}
-    table.attrs["latex"] = dict(zip(table["representation"], ranking(board, baseline).latex_rows(), strict=True))
+    table.attrs["latex"] = dict(zip(table["representation"], ranking_table(board, baseline).latex_rows(), strict=True))
     return table

@@ -14,10 +14,10 @@ from typing import Any
 import pandas as pd
 
 from ..core.errors import InputError, unknown
-from ..engine.runner import run_data_jobs
+from ..engine.runner import run_jobs
 from ..engine.store import default_home
 from ..vqa.experiment import load_experiment
-from ..vqa.external.export import Choice, stored_set
+from ..vqa.external.export import DatasetFilter, stored_set
 from ..vqa.external.loading import VqaDataset
 from ..vqa.external.predictions import read_predictions
 
@@ -42,12 +42,12 @@ def open_dataset(
     Name the `world` and `split` if there are several. An item is one question, or with `per="image"` one image. `size`
     resizes images and masks, and `transform` is applied to the PIL image.
     """
-    dataset = Choice(world, split, seed).one(load_experiment(experiment, settings))
+    dataset = DatasetFilter(world, split, seed).one(load_experiment(experiment, settings))
     name, home = name.lower(), default_home(home)
     if name not in dataset.images:
         raise InputError(unknown("set", name, dataset.images))
     jobs = [dataset.questions[name], *dataset.images[name]]
-    run_data_jobs(f"{dataset.label} {name}", jobs, home, workers, device, checks=[dataset.check_stored])
+    run_jobs(f"{dataset.label} {name}", jobs, home, workers, device, checks=[dataset.check_stored], only_data=True)
     images, questions = stored_set(dataset, name, home)
     return VqaDataset(name, images, questions, dataset.vocabulary.answers(dataset.max_objects), per, size, transform)
 
@@ -64,7 +64,7 @@ def score_predictions(experiment: str | Path, settings: Any, choice: tuple, **ar
     from ocvqa.vqa.external.scoring import score_external
 
     loaded = load_experiment(experiment, settings)
-    return score_external(loaded, Choice(*choice).one(loaded), **arguments)
+    return score_external(loaded, DatasetFilter(*choice).one(loaded), **arguments)
 
 # %% ../../nbs/api/own_model.ipynb #edf13359
 def score(

@@ -18,10 +18,10 @@ from ..core.files import DATA, read_toml
 from ..engine.home import experiment_folder, read_manifest
 from ..engine.store import default_home
 from ..report.grid import Grid
-from ..report.ranking import differences
 from ..report.results import load_results, summary
 from ..report.schemas import RUN, SCHEMAS, canonical
 from ..report.templates import VIEWS, Html
+from ..vqa.analysis.ranking import differences
 
 if TYPE_CHECKING:
     from ocvqa.api.run import RunView

@@ -32,7 +32,7 @@ from ..encoders.masks import SlotMasks
 from ..encoders.representations import representation
 from ..encoders.text import TextConfig, TextEncoder
 from ..engine.store import Artifact, read_record
-from ..report.figures import tinted
+from ..report.figures import overlay_mask
 from ..report.schemas import RUN
 from ..report.templates import VIEWS, Html
 from ..vqa.analysis.diagnosis import bias_toward_seen, combinations_seen, commonest, confusions, worst_scenes
@@ -238,7 +238,7 @@ class RunData:
         figures = [VIEWS.figure(scene.image, "image", alt=f"{name} image {image}")]
         for caption, mask in {"slots": slots, "true objects": scene.mask}.items():
             if mask is not None:
-                overlay = tinted(scene.image, Image.fromarray(mask.astype(np.uint8)))
+                overlay = overlay_mask(scene.image, Image.fromarray(mask.astype(np.uint8)))
                 figures.append(VIEWS.figure(overlay, caption, alt=f"The image, with a tint for each of the {caption}"))
         return VIEWS.row(figures)
 

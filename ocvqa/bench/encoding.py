@@ -11,7 +11,7 @@ from itertools import cycle, islice
 import numpy as np
 import torch
 
-from .timing import Measured, race
+from .timing import Measurement, time_against_baseline
 from ..data.datasets.frozen import sample_images
 from ..encoders.config import EncoderConfig
 from ..encoders.encode_shard import tune_for_cpu
@@ -19,7 +19,7 @@ from ..encoders.encoder import BackboneEncoder, to_pixels
 from ..encoders.pretrained import Pretrained
 
 # %% ../../nbs/bench/encoding.ipynb #b0e54556
-def bench_encoding(source: str = "timm/resnet18.a1_in1k", size: int = 224, rounds: int = 9) -> Measured:
+def bench_encoding(source: str = "timm/resnet18.a1_in1k", size: int = 224, rounds: int = 9) -> Measurement:
     """A batch of images through the timm CNN `source`."""
     import timm
 
@@ -38,4 +38,4 @@ def bench_encoding(source: str = "timm/resnet18.a1_in1k", size: int = 224, round
 
     tokens, expected = ours(), plain()  # also warms both up
     note = f"tokens differ by {np.linalg.norm(tokens - expected) / np.linalg.norm(expected):.0e} of their norm"
-    return race(ours, plain, "image", rounds, len(images)) | {"note": note}
+    return time_against_baseline(ours, plain, "image", rounds, len(images)) | {"note": note}

@@ -25,7 +25,7 @@ from scipy.optimize import nnls
 from torch import Tensor, nn
 
 from .steps import write_random_set
-from .timing import Measured
+from .timing import Measurement
 from ..core.errors import InputError, unknown
 from ..core.progress import track
 from ..data.tokens import Shape
@@ -66,7 +66,7 @@ class Bench:
 
     def beside_stock(
         self, ours: float, model: nn.Module, work: Callable[[Any], Callable[[], object]], unit: str
-    ) -> Measured:
+    ) -> Measurement:
         """`work(model)` is the stock way to do what took `ours` seconds."""
         eager, compiled, note = self.seconds_per_item(work(model)), None, "not compiled, for lack of time"
         if time.monotonic() < self.compile_until:
@@ -111,7 +111,7 @@ def random_examples(folder: Path, shape: Shape, mean: int, longest: int, device:
 # %% ../../nbs/bench/gpu.ipynb #fec1192e
 def bench_reader(
     bench: Bench, experiment: Experiment, name: str, shape: Shape, text: tuple[int, int] = (24, 68), together: int = 1
-) -> Measured:
+) -> Measurement:
     config, training, device = named_reader(name, experiment.reader), experiment.training, bench.device
     folder = Path(tempfile.mkdtemp(dir=bench.scratch))
     train = random_examples(folder, shape, *text, device)
@@ -128,7 +128,7 @@ def bench_reader(
     return measured | {"check": _check_status(backend is not GPU_TEXTBOOK, steps[0]), "work": work}
 
 # %% ../../nbs/bench/gpu.ipynb #d762e9e4
-def bench_slots(bench: Bench, experiment: Experiment, shape: Shape = DINOV2.shape) -> Measured:
+def bench_slots(bench: Bench, experiment: Experiment, shape: Shape = DINOV2.shape) -> Measurement:
     training, device, side = experiment.slot_training, bench.device, round(shape[0] ** 0.5)
     model = Dinosaur(experiment.slots, shape[1], (side, side)).to(device)
     dense = torch.randn(training.batch_size, *shape).half().to(device)
@@ -145,7 +145,7 @@ def bench_slots(bench: Bench, experiment: Experiment, shape: Shape = DINOV2.shap
     return measured | {"check": _check_status(True, steps), "work": {"pretrain_flops": flops}}
 
 # %% ../../nbs/bench/gpu.ipynb #ab6c6e66
-def bench_encoder(bench: Bench, images: int = 64, layers: int = 12) -> Measured:
+def bench_encoder(bench: Bench, images: int = 64, layers: int = 12) -> Measurement:
     """A model of DINOv2-S's shape, from pixels on the host to tokens on the host. The stock way is float32."""
     from transformers import Dinov2Config, Dinov2Model
 
@@ -167,9 +167,9 @@ def bench_encoder(bench: Bench, images: int = 64, layers: int = 12) -> Measured:
     }
 
 # %% ../../nbs/bench/gpu.ipynb #960b95d0
-def gpu_benchmarks() -> dict[str, Callable[[Bench], Measured]]:
+def gpu_benchmarks() -> dict[str, Callable[[Bench], Measurement]]:
     paper, quick, slots = load_experiment("paper"), load_experiment("quick"), (7, 256)
-    rows: dict[str, Callable[..., Measured]] = {}
+    rows: dict[str, Callable[..., Measurement]] = {}
     for reader, (name, shape) in itertools.product(("tf2", "tf5"), {"slots": slots, "dense": DINOV2.shape}.items()):
         rows[f"{reader}-{name}"] = partial(bench_reader, experiment=paper, name=reader, shape=shape)
     rows |= {f"{name}-four": partial(row, together=4) for name, row in rows.items()}
@@ -177,7 +177,7 @@ def gpu_benchmarks() -> dict[str, Callable[[Bench], Measured]]:
     return rows | {"slots": partial(bench_slots, experiment=paper), "encoder": bench_encoder}
 
 # %% ../../nbs/bench/gpu.ipynb #0adb908f
-def rates_of(rows: dict[str, Measured]) -> dict[str, float]:
+def rates_of(rows: dict[str, Measurement]) -> dict[str, float]:
     """Seconds for each unit of work that `rows` have measured."""
     rates = {
         unit: rows[name]["ours"] / amount
@@ -194,7 +194,7 @@ def rates_of(rows: dict[str, Measured]) -> dict[str, float]:
 
 def run_gpu_benchmarks(names: Sequence[str], device: str, home: Path) -> list[dict[str, Any]]:
     """Run the benchmarks `names`, or all, on the first GPU that works, and keep its rates in `home`."""
-    benchmarks, machine, rows = gpu_benchmarks(), this_machine(device), dict[str, Measured]()
+    benchmarks, machine, rows = gpu_benchmarks(), this_machine(device), dict[str, Measurement]()
     for name in names:
         if name not in benchmarks:
             raise InputError(unknown("benchmark", name, benchmarks))

@@ -17,7 +17,7 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from .steps import adam_step, question_lengths, write_random_set
-from .timing import Measured, seconds
+from .timing import Measurement, seconds
 from ..data.tokens import Shape
 from ..engine.store import default_home
 from ..models.fast.backends import choose_backend
@@ -48,7 +48,7 @@ def _cold_step(folder: Path, reader: Reader, step: int, batch_size: int) -> tupl
     return loading, loading + training, now.read_bytes - read.read_bytes if now and read else 0
 
 
-def bench_loading(shape: Shape, batch_size: int = 128) -> Measured:
+def bench_loading(shape: Shape, batch_size: int = 128) -> Measurement:
     """A batch of the paper's setting from the disk, beside the TF2 step that it is part of."""
     reader = Reader(ReaderConfig(attention_dropout=0.0), shape, 768, 28).train()
     default_home().mkdir(parents=True, exist_ok=True)

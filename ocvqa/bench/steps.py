@@ -18,7 +18,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
 
-from .timing import Measured, paper_questions, race
+from .timing import Measurement, paper_questions, time_against_baseline
 from ..data.tokens import Shape, write_text, write_tokens
 from ..encoders.encoder import BackboneEncoder, EncoderConfig
 from ..encoders.text import TextConfig, TextEncoder
@@ -50,7 +50,7 @@ def question_lengths(count: int) -> np.ndarray:
     return TextEncoder(TextConfig()).lengths(questions).astype(np.int64)
 
 
-def bench_reader(shape: Shape, attention_dropout: float = 0.0, batch_size: int = 128) -> Measured:
+def bench_reader(shape: Shape, attention_dropout: float = 0.0, batch_size: int = 128) -> Measurement:
     """A TF2 step in the paper's setting, on images of `shape`."""
     lengths, dense = question_lengths(batch_size), shape[0] > 64
     images, words = torch.randn(batch_size, *shape), torch.randn(int(lengths.sum()), 768)
@@ -62,7 +62,7 @@ def bench_reader(shape: Shape, attention_dropout: float = 0.0, batch_size: int =
     stock = adam_step(reader, lambda: (cross_entropy(reader(*piece[:3]), piece[3]) / len(pieces) for piece in pieces))
     ours()  # compiles the kernel
     note = f"{batch_size} questions, of {lengths.mean():.0f} tokens on average and {lengths.max()} at most"
-    return race(ours, stock, "step", rounds=1 if dense else 5) | {"note": note}
+    return time_against_baseline(ours, stock, "step", rounds=1 if dense else 5) | {"note": note}
 
 # %% ../../nbs/bench/steps.ipynb #1c5c8a47
 def write_random_set(
@@ -79,7 +79,7 @@ def write_random_set(
     return Inputs(folder, [folder / "images"])
 
 
-def bench_job(shape: Shape, steps: int, rounds: int = 1, batch_size: int = 128) -> Measured:
+def bench_job(shape: Shape, steps: int, rounds: int = 1, batch_size: int = 128) -> Measurement:
     """A job of `steps` steps of `quick`'s TF2 reader, on images of `shape`."""
     quick, lengths = load_experiment("quick"), np.random.default_rng(0).poisson(12, 850).clip(5, 19)
     training, answers = replace(quick.training, batch_size=batch_size), ["yes", *map(str, range(27))]
@@ -94,7 +94,9 @@ def bench_job(shape: Shape, steps: int, rounds: int = 1, batch_size: int = 128) 
             train_reader(out, quick.reader, training, None, sets, text, answers, [steps], images, 0, backend=backend)
 
         job(1)  # compiles the kernels
-        measured = race(partial(job, steps), partial(job, steps, textbook), "step", rounds, items=steps)
+        measured = time_against_baseline(
+            partial(job, steps), partial(job, steps, textbook), "step", rounds, items=steps
+        )
     return measured | {"note": f"a whole job of {steps} steps, with its evaluation"}
 
 # %% ../../nbs/bench/steps.ipynb #40fc2627
@@ -105,7 +107,7 @@ def _textbook_decoder(decoder: SlotDecoder, slots: Tensor) -> Tensor:
     return (decoder.logit(hidden).softmax(1) * decoder.last(hidden)).sum(1)
 
 
-def bench_slots(batch_size: int = 8) -> Measured:
+def bench_slots(batch_size: int = 8) -> Measurement:
     """A step of DINOSAURv2 with the model of Table 5."""
     encoder, pixels = BackboneEncoder(EncoderConfig()), torch.rand(batch_size, 3, 224, 224)
     model, stored = Dinosaur(SlotConfig(), 384, (16, 16)), encoder(pixels).tokens
@@ -115,4 +117,6 @@ def bench_slots(batch_size: int = 8) -> Measured:
         return [mse_loss(_textbook_decoder(model.decoder, model.bottleneck(model.embed(dense))[0]), dense)]
 
     ours = adam_step(model, lambda: [model(torch.from_numpy(stored).float()).loss])
-    return race(ours, adam_step(model, textbook), "step", rounds=1) | {"note": f"batch of {batch_size}"}
+    return time_against_baseline(ours, adam_step(model, textbook), "step", rounds=1) | {
+        "note": f"batch of {batch_size}"
+    }

@@ -20,13 +20,13 @@ import torch
 from .encoding import bench_encoding
 from .loading import bench_loading
 from .steps import bench_job, bench_reader, bench_slots
-from .timing import Measured, paper_questions, race, seconds
+from .timing import Measurement, paper_questions, seconds, time_against_baseline
 from ..core.errors import InputError, unknown
 from ..core.progress import track
 from ..core.seeding import rng_for
 from ..data.questions.question_sets import QuestionConfig, generate_questions, load_questions
 from ..data.questions.toy_scenes import toy_scenes
-from ..data.render.config import RenderConfig, Shot, shot_of
+from ..data.render.config import RenderConfig, RenderSpec, render_spec
 from ..data.render.renderer import Renderer, require_blender
 from ..data.worlds.sampling import propose_scenes
 from ..data.worlds.world import World, load_world
@@ -38,7 +38,7 @@ from ..engine.worker import limit_threads
 from ..models.training.reader import keep_freed_memory
 
 # %% ../../nbs/bench/suite.ipynb #461de361
-def _text() -> Measured:
+def _text() -> Measurement:
     """Both sides load the model. The baseline pads each batch of 32 to its longest question, in float32."""
     questions, config = paper_questions(4), TextConfig()
 
@@ -54,10 +54,10 @@ def _text() -> Measured:
             batch = encoder.tokenizer(questions[start : start + 32], padding=True, return_tensors="pt")
             encoder.model(input_ids=batch["input_ids"], attention_mask=batch["attention_mask"])
 
-    return race(ours, padded, "question", rounds=1, items=len(questions))
+    return time_against_baseline(ours, padded, "question", rounds=1, items=len(questions))
 
 
-def _questions() -> Measured:
+def _questions() -> Measurement:
     """Generated and stored, on one core. The baseline is stated, and not run here."""
     vocabulary, fastest_public = load_world("clevrtex").vocabulary, 207
     scenes = toy_scenes(vocabulary, 500)
@@ -69,12 +69,12 @@ def _questions() -> Measured:
     return {"ours": rate, "baseline": fastest_public, "unit": "questions/s", "ratio": ratio, "note": note}
 
 # %% ../../nbs/bench/suite.ipynb #ac79de0b
-def _shots(world: World, renderer: Renderer, count: int) -> list[Shot]:
+def _shots(world: World, renderer: Renderer, count: int) -> list[RenderSpec]:
     rngs, combinations = (rng_for(0, "bench", number) for number in range(count)), world.vocabulary.combinations()
-    return [shot_of(world, next(propose_scenes(world, combinations, renderer.geometry, rng))) for rng in rngs]
+    return [render_spec(world, next(propose_scenes(world, combinations, renderer.geometry, rng))) for rng in rngs]
 
 
-def _render() -> Measured:
+def _render() -> Measurement:
     world, threads = load_world("clevrtex"), torch.get_num_threads()
     with Renderer(world, RenderConfig(), threads=threads) as renderer:
         [shot] = _shots(world, renderer, 1)
@@ -87,7 +87,7 @@ def _render() -> Measured:
     return {"ours": ours, "baseline": plain, "unit": "s/image", "ratio": plain / ours, "note": note}
 
 # %% ../../nbs/bench/suite.ipynb #92481c12
-def _kmeans() -> Measured:
+def _kmeans() -> Measurement:
     from sklearn.cluster import KMeans
     from sklearn.metrics import pairwise_distances_argmin_min
 
@@ -102,7 +102,7 @@ def _kmeans() -> Measured:
     def stock() -> None:
         results["stock"] = [[KMeans(k, random_state=0).fit(image).inertia_ for k in clusters] for image in tokens]
 
-    measured = race(ours, stock, "image", rounds=5, items=len(tokens))
+    measured = time_against_baseline(ours, stock, "image", rounds=5, items=len(tokens))
     inertia = np.zeros(len(clusters))
     for image, centres in zip(tokens, results["ours"], strict=True):
         for_each_k = np.split(centres, np.cumsum(clusters)[:-1])
@@ -111,7 +111,7 @@ def _kmeans() -> Measured:
     return measured | {"note": f"inertia {worst:+.1%} at the worst k"}
 
 # %% ../../nbs/bench/suite.ipynb #36dfb938
-BENCHMARKS: dict[str, Callable[[], Measured]] = {
+BENCHMARKS: dict[str, Callable[[], Measurement]] = {
     "reader-slots": partial(bench_reader, (7, 256)),
     "reader-dense": partial(bench_reader, (256, 384), batch_size=32),
     "reader-slots-dropout": partial(bench_reader, (7, 256), attention_dropout=0.1),

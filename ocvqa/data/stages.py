@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from .datasets.config import Entry
-from .datasets.export import check_free, has_our_script, write_images_and_script
-from .datasets.frozen import FrozenSet, Part, frozen_names, frozen_set, unpack
+from .datasets.export import check_output_folder, has_our_script, write_images_and_script
+from .datasets.frozen import FrozenFile, FrozenSet, frozen_names, frozen_set, unpack
 from .datasets.importing import import_shard
 from .render.config import RenderConfig
 from .render.renderer import require_blender
@@ -20,7 +20,7 @@ from .worlds.images import ImageSet, is_plain
 from .worlds.vocabulary import Combination
 from .worlds.world import World
 from ..engine.jobs import Job, Keyed, Stage, Work, digest
-from ..engine.runner import run_data_jobs
+from ..engine.runner import run_jobs
 
 # %% ../../nbs/data/stages.ipynb #49d1d662
 def image_count(shards: Iterable[Job]) -> int:
@@ -79,7 +79,7 @@ def import_jobs(title: str, entries: list[Entry], shard: int) -> Iterator[Job]:
 UNPACK = Stage("frozen", unpack, lambda part: part.work)
 
 
-def unpack_job(part: Part) -> Job:
+def unpack_job(part: FrozenFile) -> Job:
     path = Path(part.file)
     return UNPACK.job(f"unpack: {path.parent} {path.stem}", part=Keyed(part, part.sha256))
 
@@ -87,11 +87,11 @@ def unpack_job(part: Part) -> Job:
 def frozen_for(renders: Iterable[Job]) -> FrozenSet | None:
     """The first shipped set that holds the output of every job in `renders`."""
     wanted = {job.name for job in renders}
-    return next((frozen for frozen in map(frozen_set, frozen_names()) if wanted <= frozen.standing_for.keys()), None)
+    return next((frozen for frozen in map(frozen_set, frozen_names()) if wanted <= frozen.by_job.keys()), None)
 
 # %% ../../nbs/data/stages.ipynb #d1e89962
 def export_images(title: str, shards: Sequence[Job], out: Path, home: Path, workers: int | None, device: str) -> int:
     """Build `shards`, write their images and the encoding script to `out`, and return the number of images."""
-    check_free(out, has_our_script(out))
-    run_data_jobs(title, shards, home, workers, device)
+    check_output_folder(out, has_our_script(out))
+    run_jobs(title, shards, home, workers, device, only_data=True)
     return write_images_and_script(out, ImageSet(dict.fromkeys(shard.at(home).path for shard in shards)))

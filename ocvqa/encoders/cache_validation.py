@@ -20,7 +20,7 @@ from .encode_shard import CPU_BATCH, batch_fingerprints, encode_batch, sample_ba
 from .encoder import Encoder, open_encoder
 from .fingerprint import fingerprints_match
 from .inspection import is_builtin, tokens_differ
-from .planned import PlannedEncoder
+from .planned_encoder import PlannedEncoder
 from ..engine.jobs import Job
 from ..engine.store import Artifact, read_record, stored
 

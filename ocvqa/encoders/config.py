@@ -63,7 +63,6 @@ class EncoderConfig:
     axes: Axes | None = None
     grid: tuple[Count, Count] | Literal[False] | None = None  # the rows and columns that the last tokens tile
     precision: Precision = "auto"  # of a backbone; your own code runs as you wrote it
-    _always_keyed = "source revision size final_norm precision"
 
     @property
     def kind(self) -> Literal["arrays", "code", "backbone"]:

@@ -81,7 +81,6 @@ class KMeansConfig(Pooling):
     kind = "kmeans"
     clusters: tuple[Count, ...] = (1, 2, 4, 8, 16, 32, 64)
     global_token: bool = True
-    _always_keyed = "clusters global_token"
 
     def __post_init__(self) -> None:
         if not self.clusters:

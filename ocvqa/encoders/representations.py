@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DINOV2', 'SIGLIP2', 'BACKBONES', 'PINNED', 'Mechanism', 'VARIANTS', 'QUESTION_ONLY', 'ORACLE', 'BASELINES', 'BUILTIN',
            'BuiltinBackbone', 'Variant', 'Representation', 'compose', 'variant_in', 'representation', 'in_order',
-           'family', 'SweepPoint']
+           'main_grid_names', 'SweepPoint']
 
 # %% ../../nbs/encoders/representations.ipynb #e812e895
 from collections.abc import Iterable
@@ -154,7 +154,7 @@ def in_order(names: Iterable[str]) -> list[Representation]:
     return sorted(set(map(representation, names)), key=sort_key)
 
 
-def family(*backbones: str) -> tuple[str, ...]:
+def main_grid_names(*backbones: str) -> tuple[str, ...]:
     """The names of these backbones' representations in the main grid."""
     return tuple(compose(backbone, variant).name for backbone in backbones for variant in VARIANTS if variant.main)
 

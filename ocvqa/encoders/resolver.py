@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ..core.errors import InputError, unknown
 from .config import EncoderEntry, points_of
 from .names import BUILTIN_SOURCES, is_plain_name, parse_source, split_suffix
-from .planned import PlannedEncoder
+from .planned_encoder import PlannedEncoder
 from .representations import BASELINES, BUILTIN, VARIANTS, Representation, Variant, compose
 from .sources.user_code import forget_loaded_code
 

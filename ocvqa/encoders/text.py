@@ -30,7 +30,6 @@ class TextConfig:
     source: str = "google-t5/t5-base"  # a transformers model: its name on the hub, or a folder
     revision: str | None = None  # if not the pinned one, or the latest
     precision: Precision = "auto"
-    _always_keyed = "source revision precision"
 
 
 def text_fingerprint(config: TextConfig) -> str:

@@ -101,8 +101,6 @@ class SlotConfig:
     position: Position = "learned"
     octaves: Count = 4  # of relative positions
     append_centre: bool = False  # add the slot's (x, y) to its token
-    _always_keyed = """slots width hidden iterations decoder_layers decoder_hidden bottleneck heads
-        components start last_gradient position octaves append_centre"""
 
     def __post_init__(self) -> None:
         if self.bottleneck == "cross-attention" and self.width % self.heads:

@@ -37,7 +37,6 @@ class Budget:
     first: Count = 1024  # also evaluate here, at twice this, four times this, ...
     most_steps: Whole = 0  # end at the last checkpoint within this many of the reader's own steps; 0 for no limit
     equal_steps: bool = False  # also evaluate every reader after the very steps at which the reference is evaluated
-    _always_keyed = "steps every first"
 
     def __post_init__(self) -> None:
         if self.steps > 10**10:

@@ -38,7 +38,6 @@ class ReaderConfig:
     attention_dropout: Rate = 0.1
     standardize: bool = False  # give each input feature mean 0 and variance 1 on the training data
     coordinates: bool = False  # add its (x, y) to each token of a grid, and to each that is pooled from one
-    _always_keyed = "layers width hidden heads norm dropout attention_dropout standardize"
 
     def __post_init__(self) -> None:
         if self.width % self.heads:
@@ -67,7 +66,6 @@ class Resizer:
     tokens: Count = 7
     width: Count = 256
     heads: Count = 4  # of cross-attention
-    _always_keyed = "kind tokens width heads"
 
     def __post_init__(self) -> None:
         if self.kind == "cross-attention" and self.width % self.heads:

@@ -18,7 +18,7 @@ from ..data.names import WORLDS
 from ..encoders.representations import representation
 from .cards import Card
 from .leaderboard import Leaderboard
-from ..report.figures import WIDTH, add_legend, drawn, palette
+from ..report.figures import WIDTH, add_legend, palette, styled_figure
 
 # %% ../../nbs/probing/figures.ipynb #36f9e374
 def world_title(world: str) -> str:
@@ -32,7 +32,7 @@ def _styles(cards: Sequence[Card]) -> dict[str, dict[str, Any]]:
     return {name: {"color": colours[model.name], "marker": model.marker} for name, model in models.items()}
 
 
-@drawn
+@styled_figure
 def share_curves(cards: Sequence[Card]) -> Figure:
     worlds, styles = cards[0].worlds, _styles(cards)
     figure = Figure((WIDTH, 2.5 + 0.04 * len(cards)), layout="constrained")
@@ -50,7 +50,7 @@ def share_curves(cards: Sequence[Card]) -> Figure:
     return figure
 
 # %% ../../nbs/probing/figures.ipynb #55944531
-@drawn
+@styled_figure
 def confusion_matrices(by_attribute: Mapping[str, Mapping[str, Any]]) -> Figure:
     sides = [len(matrix["values"]) + 3 for matrix in by_attribute.values()]
     figure = Figure((WIDTH, 1.1 + 4.2 * max(sides) / sum(sides)), layout="constrained")
@@ -67,7 +67,7 @@ def confusion_matrices(by_attribute: Mapping[str, Mapping[str, Any]]) -> Figure:
     return figure
 
 # %% ../../nbs/probing/figures.ipynb #3e0901ef
-@drawn
+@styled_figure
 def score_against_cost(board: Leaderboard) -> Figure:
     figure = Figure((WIDTH, 3.2 + 0.04 * len(board.cards)), layout="constrained")
     panels, styles = figure.subplots(1, 2, sharey=True), _styles(board.cards)

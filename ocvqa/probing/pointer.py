@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from ..core.progress import track
 from ..data.tokens import Grid, TokenStore
-from ..data.worlds.images import ImageSet, pixel_of
+from ..data.worlds.images import ImageSet, object_xy
 from ..models.dinosaur import grid_points
 from ..models.training.loop import batch_at, seed_torch
 
@@ -27,7 +27,7 @@ def object_positions(images: ImageSet) -> np.ndarray:
         mask = images.mask(number) if images.has_masks else None
         size = np.array(images.image(number).size if mask is None else mask.shape[::-1])
         for index in range(len(scene["objects"])):
-            pixel = pixel_of(scene, index, mask)
+            pixel = object_xy(scene, index, mask)
             positions[number, index] = np.nan if pixel is None else 2 * pixel / size - 1
     return positions
 

@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 from ..core.errors import InputError, unknown
 from ..core.seeding import rng_for
 from ..core.settings import parse
-from ..data.datasets.annotation_checks import coordinate_fault
+from ..data.datasets.annotation_checks import pixel_coords_error
 from ..data.datasets.config import DatasetConfig, Entry
 from ..data.datasets.frozen import frozen_set
 from ..data.datasets.importing import part_for_tests, read_parts, set_names
-from ..data.datasets.layouts import Part
+from ..data.datasets.layouts import DatasetPart
 from ..data.stages import import_jobs, unpack_job
-from ..data.worlds.images import pixel_of
+from ..data.worlds.images import object_xy
 from ..data.worlds.vocabulary import Vocabulary, fold
 from ..data.worlds.world import load_world
 from ..engine.jobs import Job, digest
@@ -44,7 +44,7 @@ def _frozen_pool(name: str) -> Pool:
     return Pool(name, frozen.attributes, world.vocabulary, world.max_objects, shards)
 
 # %% ../../nbs/probing/pools.ipynb #286b544a
-def _shuffled(parts: Mapping[str, Part]) -> list[tuple[str, Entry]]:
+def _shuffled(parts: Mapping[str, DatasetPart]) -> list[tuple[str, Entry]]:
     """All entries in a fixed random order, each with the name of its part."""
     entries = [(name, entry) for name, part in parts.items() for entry in part.entries]
     if len({Path(entry.scene["image_filename"]).stem for _, entry in entries}) < len(entries):  # parts may reuse names
@@ -54,7 +54,7 @@ def _shuffled(parts: Mapping[str, Part]) -> list[tuple[str, Entry]]:
     return [entries[n] for n in rng_for(0, "pool").permutation(len(entries))]
 
 
-def _train_and_test(config: DatasetConfig, parts: Mapping[str, Part]) -> tuple[list[Entry], list[Entry]]:
+def _train_and_test(config: DatasetConfig, parts: Mapping[str, DatasetPart]) -> tuple[list[Entry], list[Entry]]:
     names, entries = set_names(config), _shuffled(parts)
     train_part, total = names.get("train", "train"), min(config.most or 1000, len(entries))
     shard_size = math.ceil(total / 4)
@@ -75,9 +75,9 @@ def _imported_pool(config: DatasetConfig) -> Pool:
     train, test = _train_and_test(config, parts)
     entries, path = train + test, config.path
     scenes, has_masks = [entry.scene for entry in entries], all(entry.has_mask for entry in entries)
-    if not entries[0].has_mask and pixel_of(scenes[0], 0, None) is None:
+    if not entries[0].has_mask and object_xy(scenes[0], 0, None) is None:
         raise InputError(f"{entries[0].place}: the probe needs masks, or each object's pixel_coords")
-    if fault := coordinate_fault([(entry.image, entry.scene) for entry in entries], has_masks):
+    if fault := pixel_coords_error([(entry.image, entry.scene) for entry in entries], has_masks):
         raise InputError(f"{path}: {fault}. Were the pictures resized or cropped? Give pixel_coords in their pixels")
     attributes = {each.name: each.names for each in vocabulary.attributes if each.asked and len(each.values) > 1}
     if len(attributes) < 2:

@@ -20,12 +20,12 @@ from ..core.settings import identity, merge, parse, plain, settings
 from ..data.tokens import TokenStore
 from ..encoders.config import EncoderEntry
 from ..encoders.controls import CONTROLS
-from ..encoders.grouping import SCORE_MASKS, has_slot_masks, oracle_jobs, pretraining_job, variant_jobs
+from ..encoders.encoding_jobs import dense_job, reuse_stored_tokens
+from ..encoders.grouping_jobs import SCORE_MASKS, has_slot_masks, oracle_jobs, pretraining_job, variant_jobs
 from ..encoders.names import encoder_settings, located_encoder, variant_suffix
-from ..encoders.planned import PlannedEncoder
+from ..encoders.planned_encoder import PlannedEncoder
 from ..encoders.representations import QUESTION_ONLY, Representation, SweepPoint, compose
 from ..encoders.resolver import Resolved, Resolver
-from ..encoders.stages import dense_job, reuse_stored_tokens
 from ..engine.home import experiment_folder
 from ..engine.jobs import Job, digest
 from ..engine.runner import run_jobs
@@ -37,7 +37,7 @@ from .cards import Card, Origin, write_card
 from .leaderboard import load_leaderboard
 from .pages import ProbeResult, write_probe_report
 from .pools import Pool, load_pools
-from .scoring import PROBE_POOL
+from .scoring import PROBE
 
 # %% ../../nbs/probing/run.ipynb #1efed33e
 @settings
@@ -187,7 +187,7 @@ class Probing:
             model = self._slot_model(row, pool)
             tokens = variant_jobs(row.representation, row.encoder, pool.images, pool, model, self.config.seed, True)
         arguments = {"config": self.config, "world": pool.world, "attributes": pool.attributes, "images": pool.images}
-        return PROBE_POOL.job(f"probe {row.name}: {pool.world}", (), tokens=tokens, **arguments)
+        return PROBE.job(f"probe {row.name}: {pool.world}", (), tokens=tokens, **arguments)
 
     def _slot_model(self, row: Row, pool: Pool) -> Job | None:
         bottleneck = row.representation.variant.bottleneck

@@ -15,7 +15,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..encoders.representations import SweepPoint
-from .figures import WIDTH, Plot, add_legend, drawn, shortened
+from .figures import WIDTH, Plot, add_legend, shortened, styled_figure
 from .grid import Grid, comparisons
 from .statistics import Estimate, mean
 from .tables import seed_list
@@ -31,7 +31,7 @@ class SweepScore(NamedTuple):
     unseen: Estimate
 
 
-@drawn
+@styled_figure
 def sweep_curves(scores: Sequence[SweepScore], label: str, kinds: tuple[str, str]) -> Figure | None:
     """A panel for each title and axis, and in it a line for each sweep. `kinds` name the two accuracies."""
     if not scores:

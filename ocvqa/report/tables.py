@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['NOT_RUN', 'UNCONVERGED', 'ONE_SEED', 'Column', 'latex', 'markdown', 'missing', 'significant', 'setting_text',
-           'as_text', 'seed_count', 'seed_list', 'Table', 'listing']
+           'as_text', 'seed_count', 'seed_list', 'Table', 'table_without_gaps']
 
 # %% ../../nbs/report/tables.ipynb #53cd7913
 import html
@@ -230,7 +230,7 @@ class Table:
         return csv_bytes(self.to_frame().assign(source=source), gap=self.gap)
 
 # %% ../../nbs/report/tables.ipynb #21c69a6d
-def listing(
+def table_without_gaps(
     columns: Sequence[Column], rows: Sequence[Sequence[Any]], labels: int, note: str = "", **options: Any
 ) -> Table | None:
     """A table of the rows and columns in which something was run, or `None` if there are none."""

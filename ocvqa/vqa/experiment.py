@@ -56,7 +56,6 @@ class DataConfig:
     frozen: bool = False  # read a shipped set, where one holds all the images that would be rendered
     hold_out: Rules = ()  # the held-out combinations, in place of a random draw
     crowded: _Range | None = None  # the fewest and most objects of a further test set
-    _always_keyed = "seed train val test shard"
 
     def __post_init__(self) -> None:
         if (jobs := max(self.train, self.val, self.test) // self.shard) > 10_000:
@@ -76,7 +75,6 @@ class Study:
     seeds: Annotated[tuple[Whole, ...], Field(min_length=1)] | None = None
     train_images: Annotated[tuple[Count, ...], Field(min_length=1)] | None = None  # the full set is always added
     slots: Annotated[tuple[Count, ...], Field(min_length=1)] | None = None
-    _always_keyed = "worlds splits representations readers seeds train_images slots"
 
 # %% ../../nbs/vqa/experiment.ipynb #1d7e658b
 @settings
@@ -108,8 +106,6 @@ class Experiment:
     cluster: ClusterConfig = ClusterConfig()
     render_device: Literal["auto", "cpu", "cuda"] = "auto"  # by default, that of the other jobs
     threads: Count | None = None  # for each job on this machine; by default a quarter of the cores, up to 8
-    _always_keyed = """name note worlds datasets splits representations readers seeds studies only encoders data
-        render questions text slots slot_training slot_training_for reader training budget"""
 
     @property
     def all_seeds(self) -> list[int]:

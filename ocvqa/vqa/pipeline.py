@@ -14,18 +14,18 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError, OcvqaError, unknown
-from ..core.files import REPORTS
+from ..core.files import DATA, REPORTS
 from ..data.stages import RENDER, image_count
+from ..encoders.encoding_jobs import reuse_stored_tokens
 from ..encoders.representations import BACKBONES, BASELINES
 from ..encoders.sources.arrays import KeyedArrays
-from ..encoders.stages import reuse_stored_tokens
 from ..engine.costs import disk_bytes, wall_seconds
 from ..engine.hardware import Machine, this_machine
 from ..engine.home import experiment_folder, publish, update_manifest
 from ..engine.jobs import STAGES, Job, Keyed, Stage, digest, walk
-from ..engine.runner import build, prepare_home
+from ..engine.runner import JobsFailed, run_jobs
 from ..engine.slurm import ClusterConfig, check_cluster, check_kinds
-from ..engine.store import check_locks, checksum
+from ..engine.store import checksum
 from ..report.results import PAPER
 from ..report.schemas import READERS
 from .costs import calibrate, gpu_hours, runs_on_gpu
@@ -50,6 +50,7 @@ def _report_job(experiment: Experiment, results: Job) -> Job:
     only = chosen if chosen and all(choice in ITEMS for choice in chosen) else None
     package = Path(str(files("ocvqa")))
     code = [*sorted(REPORTS.glob("[a-z]*.*")), *sorted(package.rglob("*.py")), *sorted(PAPER.parent.glob("*.*"))]
+    code.append(DATA / "glossary.toml")
     return REPORT.job("write the report", results=results, only=Keyed(only, [only, digest(list(map(checksum, code)))]))
 
 # %% ../../nbs/vqa/pipeline.ipynb #b424bb72
@@ -150,32 +151,33 @@ class Pipeline:
             "jobs": len(missing),
         }
 
-    def _finish(self, runs: list[Run], results: Job, home: Path, placement: tuple[Any, ...]) -> None:
-        """Build and publish the `results` of `runs`, and then their report."""
-        name, report = self.experiment.name, _report_job(self.experiment, results)
-        build(walk([results]), home, *placement)
+    def _publish(self, runs: list[Run], results: Job, report: Job, home: Path) -> None:
+        """Copy the `results` of `runs` to the experiment's folder, and their `report` if it was made."""
+        name, needed = self.experiment.name, [job.name for job in walk([report])]
         publish(results.at(home), experiment_folder(home, name) / "results")
-        needed = [job.name for job in walk([report])]
         update_manifest(home, name, runs=[_artifacts_of(run) for run in runs], published=needed)
-        build([report], home, *placement)
-        publish(report.at(home), experiment_folder(home, name) / "report")
+        if report.at(home).exists():
+            publish(report.at(home), experiment_folder(home, name) / "report")
 
     def run(self, home: Path, workers: int | None = None, device: str = "auto") -> dict[str, Path]:
         """Make what is missing, and return the paths of `results.csv` and of the report."""
-        experiment, everything = self.experiment, walk([self.report])
-        folder, placement = experiment_folder(home, experiment.name), _placement(experiment, workers, device)
-        prepare_home(everything, home, dict.fromkeys(run.dataset.check_stored for run in self.runs))
-        check_locks(home, across_machines=experiment.cluster.executor == "slurm")
-        update_manifest(home, experiment.name, jobs={job.name: job.label for job in everything})
+        experiment, results, report = self.experiment, self.results, self.report
+        folder = experiment_folder(home, experiment.name)
+        machine, cluster, device = _placement(experiment, workers, device)
+        checks = dict.fromkeys(run.dataset.check_stored for run in self.runs)
         try:
-            self._finish(self.runs, self.results, home, placement)
-        except OcvqaError as failure:
+            run_jobs(experiment.name, walk([report]), home, workers, device, checks, machine=machine, cluster=cluster)
+        except JobsFailed as failure:
             trained = [run for run in self.runs if reader_job(run).at(home).exists()]
-            if not 0 < len(trained) < len(self.runs):
-                raise
-            note = f"Incomplete: {len(self.runs) - len(trained)} of {len(self.runs)} runs failed, and show as not run."
-            with contextlib.suppress(OcvqaError):
-                self._finish(trained, results_job(trained, note), home, placement)
-                failure.args = (f"{failure}\nThe other runs are reported in {folder}",)
-            raise failure
+            if 0 < len(trained) < len(self.runs):
+                failed = f"{len(self.runs) - len(trained)} of {len(self.runs)}"
+                results = results_job(trained, f"Incomplete: {failed} runs failed, and show as not run.")
+                report = _report_job(experiment, results)
+                with contextlib.suppress(OcvqaError):
+                    run_jobs(None, walk([report]), home, workers, device, machine=machine, cluster=cluster)
+                    failure.args = (f"{failure}\nThe other runs are reported in {folder}",)
+            if trained and results.at(home).exists():
+                self._publish(trained, results, report, home)
+            raise
+        self._publish(self.runs, results, report, home)
         return {"results": folder / "results" / "results.csv", "report": folder / "report" / "index.html"}

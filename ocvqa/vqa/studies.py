@@ -13,7 +13,7 @@ from typing import Any
 
 from ..core.errors import InputError, unknown
 from ..data.worlds.world import builtin_worlds
-from ..encoders.planned import PlannedEncoder
+from ..encoders.planned_encoder import PlannedEncoder
 from ..encoders.representations import BACKBONES, QUESTION_ONLY, Representation
 from ..encoders.resolver import Resolver
 from ..report.schemas import RUN

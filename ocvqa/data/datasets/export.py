@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['FORMAT', 'DESCRIPTION', 'ARRAYS_FORMAT', 'VERSION_KEY', 'ARRAYS_HELP', 'Description', 'read_description',
-           'questions_with_ids', 'check_free', 'export', 'has_our_script', 'write_images_and_script']
+           'questions_with_ids', 'check_output_folder', 'export', 'has_our_script', 'write_images_and_script']
 
 # %% ../../../nbs/data/datasets/export.ipynb #2b4938a7
 import json
@@ -100,7 +100,7 @@ def _export_set(out: Path, name: str, images: ImageSet, table: "pd.DataFrame", v
             print(json.dumps(files | {"weight": 1.0} | record), file=stream)
 
 # %% ../../../nbs/data/datasets/export.ipynb #65eedf0d
-def check_free(out: Path, is_ours: bool) -> None:
+def check_output_folder(out: Path, is_ours: bool) -> None:
     """Raise unless `out` is new or empty, or `is_ours` from an earlier call."""
     if out.exists() and not is_ours and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out}: holds other files; choose a new or empty folder")
@@ -111,7 +111,7 @@ def export(out: Path, description: Description, sets: Mapping[str, tuple[ImageSe
     tables = {name: questions_with_ids(name, images, folder) for name, (images, folder) in sets.items()}
     prefixes = [table["question_id"][0].rpartition("-")[0] for table in tables.values() if len(table)]
     description, earlier = replace(description, sets=tuple(prefixes)), read_description(out)
-    check_free(out, earlier is not None)
+    check_output_folder(out, earlier is not None)
     if earlier and earlier != description:
         raise InputError(f"{out}: holds the export of other data; choose a new or empty folder")
     write_json(out / DESCRIPTION, {"generator": "ocvqa", "version": FORMAT, **plain(description)})
@@ -131,7 +131,7 @@ def has_our_script(folder: Path) -> bool:
 
 def write_images_and_script(out: Path, images: ImageSet) -> int:
     """Write the distinct pictures among `images` and the script to the folder `out`, and count the pictures."""
-    check_free(out, has_our_script(out))
+    check_output_folder(out, has_our_script(out))
     (out / "images").mkdir(parents=True, exist_ok=True)
     if not (out / "encode.py").exists():
         shutil.copyfile(DATA / "encode.py", out / "encode.py")

@@ -11,7 +11,7 @@ from PIL import Image
 
 from ...core.errors import InputError
 from .config import Entry
-from ..worlds.images import pixel_of, read_raw
+from ..worlds.images import object_xy, read_raw
 
 # %% ../../../nbs/data/datasets/mask_files.ipynb #6f325af7
 def _from_runs(entry: Entry, size: tuple[int, int]) -> np.ndarray:
@@ -67,7 +67,7 @@ def read_mask(entry: Entry, size: tuple[int, int]) -> np.ndarray:
     picture, objects = read_raw(entry.mask), len(entry.scene["objects"])
     if picture.size != size:
         raise InputError(f"{entry.mask}: is {picture.size} pixels, but its image is {size}")
-    values, positions = _values(picture), [pixel_of(entry.scene, number, None) for number in range(objects)]
+    values, positions = _values(picture), [object_xy(entry.scene, number, None) for number in range(objects)]
     points = None if any(position is None for position in positions) else np.array(positions)
     if entry.numbers and values.max() < 256:
         values = sum(((values == value) * number for number, value in enumerate(entry.numbers, 1)), 0 * values)

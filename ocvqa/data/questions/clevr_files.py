@@ -17,11 +17,11 @@ from typing import Any, NamedTuple
 
 from ...core.errors import InputError
 from ...core.files import DATA, check_version, read_toml
-from ...core.json_streams import JsonStream, Packed
+from ...core.json_streams import CompressedList, JsonStream
 from ...core.settings import parse, plain
 from .executor import answer_text
 from .programs import Program, parse_program
-from .scene_index import Lexicon, lower_keys, whole
+from .scene_index import Lexicon, as_integer, lower_keys
 from ..worlds.images import Scene
 from ocvqa.data.worlds.vocabulary import (
     NOUN,
@@ -188,7 +188,7 @@ def raw_scenes(path: str | Path) -> Iterator[Any]:
 
 def checked_scenes(path: str | Path, vocabulary: Vocabulary | None = None) -> Iterator[Scene]:
     """The checked scenes of a file, in the names of `vocabulary` or else of the one that they imply."""
-    scenes = Packed(raw_scenes(path))
+    scenes = CompressedList(raw_scenes(path))
     lexicon = Lexicon(vocabulary or infer_vocabulary(scenes, path))
     return (lexicon.scene(scene, f"{path}: scene {number}") for number, scene in enumerate(scenes))
 
@@ -206,7 +206,7 @@ class _SceneFinder:
     def __init__(self, scenes: Sequence[Scene]) -> None:
         self.positions: dict[str | int | None, list[int]] = {}
         for position, scene in enumerate(scenes):
-            self.positions.setdefault(whole(scene.get("image_index", position)), []).append(position)
+            self.positions.setdefault(as_integer(scene.get("image_index", position)), []).append(position)
             if isinstance(scene.get("image_filename"), str):
                 self.positions.setdefault(_stem(scene["image_filename"]), []).append(position)
         self.named = any(isinstance(key, str) for key in self.positions)
@@ -214,7 +214,7 @@ class _SceneFinder:
     def key(self, entry: dict[str, Any]) -> str | int | None:
         """The file name or index by which a question names its image."""
         name = entry.get("image_filename") or entry.get("image")
-        return _stem(name) if self.named and isinstance(name, str) else whole(entry.get("image_index"))
+        return _stem(name) if self.named and isinstance(name, str) else as_integer(entry.get("image_index"))
 
     def find(self, entry: dict[str, Any], place: str) -> int:
         key = self.key(entry)
@@ -248,7 +248,7 @@ def _answer(value: Any, lexicon: Lexicon, asked: str, place: str) -> str | None:
     for terms in spellings:
         if text in terms:
             return terms[text].name
-    return {"true": "yes", "false": "no"}.get(text, text if whole(text) is None else str(whole(text)))
+    return {"true": "yes", "false": "no"}.get(text, text if as_integer(text) is None else str(as_integer(text)))
 
 # %% ../../../nbs/data/questions/clevr_files.ipynb #3ea032d3
 def _entries(listing: _JsonList) -> Iterator[Any]:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from ...core.errors import InputError, OcvqaError
-from ...core.json_streams import Packed
+from ...core.json_streams import CompressedList
 from ...core.progress import track
 from ...core.settings import plain
 from .clevr_files import FORMAT_VERSION, QuestionFile, checked_scenes, infer_vocabulary, read_scenes
@@ -80,7 +80,7 @@ INVALID = "invalid"
 def answer_questions(scenes_path: str | Path, questions_path: str | Path) -> dict[str, Any]:
     """Run each question's program on its scene. Only the scenes, packed, and the answers stay in memory."""
     file = QuestionFile(questions_path)
-    scenes = Packed(checked_scenes(scenes_path, file.vocabulary))
+    scenes = CompressedList(checked_scenes(scenes_path, file.vocabulary))
     lexicon = Lexicon(file.vocabulary or infer_vocabulary(scenes, scenes_path))
     index = lru_cache(maxsize=256)(lambda image: SceneIndex(scenes[image], lexicon))
     answers, agree = [], 0

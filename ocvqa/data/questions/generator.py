@@ -54,7 +54,6 @@ class QuestionConfig:
     kinds: Kinds = Kinds()
     whole_object: Fraction = 0.4  # the share of each kind that is about a whole object
     train_on_all: bool = False  # a training image keeps all its questions, with weights to draw them by
-    _always_keyed = "per_image families max_filters phrasings synonyms balance attempts"
 
     def __post_init__(self) -> None:
         if not self.families:

@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ...core.errors import InputError, unknown
-from .scene_index import whole
+from .scene_index import as_integer
 from ..worlds.vocabulary import NOUN, fold
 
 # %% ../../../nbs/data/questions/programs.ipynb #639183ca
@@ -118,7 +118,9 @@ def _parse_step(node: Any, names: Mapping[str, str], place: str) -> Step:
     values = fields.get("value_inputs") or fields.get("side_inputs") or []
     if not isinstance(function, str):
         raise InputError(f"{place} needs the name of its operator under 'function' or 'type'")
-    sources = tuple(source for source in map(whole, inputs) if source is not None) if isinstance(inputs, list) else ()
+    sources = (
+        tuple(source for source in map(as_integer, inputs) if source is not None) if isinstance(inputs, list) else ()
+    )
     if not isinstance(inputs, list) or len(sources) < len(inputs):
         raise InputError(f"{place}: 'inputs' must be a list of step numbers")
     if not isinstance(values, list) or len(values) > 1 or not all(isinstance(value, str) for value in values):

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from ...core.seeding import rng_for
-from .config import PlacedObject, RenderConfig, Shot, shot_of
+from .config import PlacedObject, RenderConfig, RenderSpec, render_spec
 from .renderer import Renderer
 from ..worlds.geometry import object_matrix, rotation
 from ..worlds.sampling import propose_scenes
@@ -33,7 +33,7 @@ def _sheet(tiles: Sequence[tuple[str, Image.Image]], columns: int) -> Image.Imag
     return sheet
 
 
-def _close_up(world: World, renderer: Renderer, obj: Mapping[str, str], yaw: float, pose: int) -> Shot:
+def _close_up(world: World, renderer: Renderer, obj: Mapping[str, str], yaw: float, pose: int) -> RenderSpec:
     look = world.look(obj)
     poses = look.poses or ((0.0, 0.0, 0.0),)
     placed = PlacedObject(look=look, position=(0, 0, 0), rotation=270 + yaw, pose=poses[pose % len(poses)])
@@ -42,7 +42,7 @@ def _close_up(world: World, renderer: Renderer, obj: Mapping[str, str], yaw: flo
     distance = world.camera.distance
     camera = rotation(x=-world.camera.elevation) @ [0, -distance, 0]
     behind = camera[1] / camera[2] * height  # moves the object's centre onto the line of sight
-    return Shot(
+    return RenderSpec(
         objects=(dataclasses.replace(placed, position=(0, behind, height)),),
         camera_position=tuple(camera),
         lens=16.5 * distance * (1 - height / camera[2]) / np.linalg.norm(hull, axis=1).max(),
@@ -82,5 +82,5 @@ def scene_sheet(world: World, count: int = 8, *, size: int = 224) -> Image.Image
         for index in range(count):
             rng = rng_for(0, "gallery", index)
             scene = next(propose_scenes(world, combinations, renderer.geometry, rng))
-            tiles.append((scene["background"]["name"], renderer.render(shot_of(world, scene)).image))
+            tiles.append((scene["background"]["name"], renderer.render(render_spec(world, scene)).image))
     return _sheet(tiles, columns=4)

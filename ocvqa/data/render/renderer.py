@@ -30,7 +30,7 @@ from PIL import Image
 from ...core.errors import InputError, OcvqaError
 from ...core.settings import parse, plain
 from .assets.catalog import check_assets
-from .config import PART_SLOTS, RenderConfig, Shot
+from .config import PART_SLOTS, RenderConfig, RenderSpec
 from ..worlds.appearance import is_file
 from ..worlds.geometry import Geometry
 from ..worlds.world import World, assets_of
@@ -101,7 +101,7 @@ class _Service:
         return {name: np.asarray(value).tolist() for name, value in vars(self.scene.model(mesh).geometry).items()}
 
     def render(self, spec: dict[str, Any], path: str) -> None:
-        np.save(path, self.scene.render(parse(Shot, spec, "the scene"), f"{path}.exr"))
+        np.save(path, self.scene.render(parse(RenderSpec, spec, "the scene"), f"{path}.exr"))
 
 # %% ../../../nbs/data/render/renderer.ipynb #04db8905
 def _exit_with(parent: int) -> None:
@@ -212,7 +212,7 @@ class Renderer:
             self._geometries[mesh] = Geometry(**arrays, parts=tuple(reply["parts"]))
         return self._geometries[mesh]
 
-    def render(self, spec: Shot, rebuild: bool = False) -> Frame:
+    def render(self, spec: RenderSpec, rebuild: bool = False) -> Frame:
         """Render one scene. `rebuild`, the benchmark's baseline, first resets Blender as a one-off script would."""
         if rebuild:
             self._worker.call("start", **self._setup)

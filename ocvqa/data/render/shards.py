@@ -20,7 +20,7 @@ from ...core.files import read_json, write_json
 from ...core.progress import track
 from ...core.seeding import rng_for
 from ...core.settings import plain
-from .config import RenderConfig, shot_of
+from .config import RenderConfig, render_spec
 from .renderer import Frame, Renderer
 from ..worlds.images import Scene
 from ..worlds.sampling import pixel_coords, propose_scenes
@@ -46,7 +46,7 @@ def _record_pixels(scene: Scene, frame: Frame, world: World, renderer: Renderer)
 
 def _first_visible(proposals: Iterable[Scene], world: World, renderer: Renderer) -> tuple[Scene, Frame]:
     for scene in itertools.islice(proposals, _RENDERS):
-        frame = renderer.render(shot_of(world, scene))
+        frame = renderer.render(render_spec(world, scene))
         _record_pixels(scene, frame, world, renderer)
         minimum = world.layout.min_pixels_at(frame.image.width)
         smallest = min(scene["objects"], key=lambda obj: obj["pixels"])

@@ -62,7 +62,6 @@ class Look(Surface):
     scale: Positive = 1.0
     poses: Annotated[tuple[tuple[float, float, float], ...], Field(min_length=1)] | None = None  # about x, y, z
     yaw: tuple[Angle, Angle] | None = None  # the front's angle from the camera, to either side: 0 faces it
-    _always_keyed = "scale"
 
     def __post_init__(self) -> None:
         if self.yaw and self.yaw[0] > self.yaw[1]:
@@ -89,7 +88,6 @@ class Background(Surface):
 
     roughness: Fraction | None = 0.9
     hdri: str | None = None  # one of Blender's eight, such as "forest", or an .exr or .hdr file
-    _always_keyed = "roughness"
 
 
 @settings
@@ -100,7 +98,6 @@ class Camera:
     elevation: Annotated[float, Field(ge=5, le=80)] = 42.0
     distance: Positive = 12.4
     jitter: NonNegative = 0.5  # the most that it moves along each axis
-    _always_keyed = "lens elevation distance jitter"
 
 
 @settings
@@ -112,7 +109,6 @@ class Lamp:
     strength: Positive  # pi lights a white surface that faces it to white
     softness: Angle = 20.0  # its apparent diameter
     color: Color = "white"
-    _always_keyed = "azimuth elevation strength softness color"
 
 
 @settings
@@ -120,7 +116,6 @@ class Lighting:
     ambient: NonNegative = 0.4  # the sky's brightness; an HDRI is scaled to light the floor as much
     lamps: tuple[Lamp, ...] = (Lamp(azimuth=-55, elevation=48, strength=2.5),)
     jitter: NonNegative = 15.0  # the most that a lamp's azimuth changes; its elevation changes half as much
-    _always_keyed = "ambient lamps jitter"
 
 # %% ../../../nbs/data/worlds/appearance.ipynb #024b7a63
 @settings
@@ -136,7 +131,6 @@ class Layout:
     min_visible: Fraction = 0.7  # the share of each outline that is neither hidden nor out of frame, as estimated
     max_parts: Whole = 3  # recoloured on one object
     max_recoloured: Positive | None = None  # their area in view, over the area that is left in the object's own look
-    _always_keyed = "min_objects max_objects extent gap margin min_pixels min_visible max_parts"
 
     def __post_init__(self) -> None:
         if self.min_objects > self.max_objects:

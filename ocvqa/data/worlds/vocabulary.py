@@ -36,7 +36,6 @@ class Term:
     aliases: tuple[str, ...] = ()  # other spellings in files; never used in a question
     category: str | None = None  # the super-category of a shape
     positions: tuple[str, ...] = ()  # of a part, such as "front left"; "" for one that stands alone
-    _always_keyed = "name words plural aliases category"
 
     def __post_init__(self) -> None:
         if not all(fold(spelling) for spelling in self.spellings) or self.plural == "":
@@ -82,7 +81,6 @@ class Attribute:
     values: tuple[Term, ...]
     asked: bool = True  # whether questions may mention it
     words: tuple[str, ...] = ()  # what questions call it, if not by its name: "type" for the shape of a vehicle
-    _always_keyed = "name values asked words"
 
     def __post_init__(self) -> None:
         if not all(map(fold, (self.name, *self.words))) or fold(self.name) in RESERVED:
@@ -104,7 +102,6 @@ class Vocabulary:
     categories: tuple[Term, ...] = ()
     parts: tuple[Term, ...] = ()  # the kind "door" covers "front_left_door"
     part_attributes: tuple[str, ...] = ()  # those in which a part may differ from its object
-    _always_keyed = "attributes categories parts part_attributes"
 
     def __post_init__(self) -> None:
         if not 1 <= len(self.attributes) <= MAX_ATTRIBUTES:

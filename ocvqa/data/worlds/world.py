@@ -19,7 +19,7 @@ from urllib.parse import unquote
 import numpy as np
 
 from ...core.errors import InputError, unknown
-from ...core.files import DATA, json_faults, read_json, read_text, read_toml
+from ...core.files import DATA, json_errors, read_json, read_text, read_toml
 from ...core.settings import identity, parse, settings
 from .appearance import Background, Camera, Layout, Lighting, Look, Surface, fields_of, is_file, merge
 from .splits import SplitConfig
@@ -36,7 +36,7 @@ def _gltf(path: Path) -> dict[str, Any]:
     if path.suffix.lower() == ".gltf":
         content = read_json(path)
     else:
-        with path.open("rb") as file, json_faults(path):
+        with path.open("rb") as file, json_errors(path):
             header = file.read(20)
             content = json.loads(file.read(int.from_bytes(header[12:16], "little"))) if header[16:] == b"JSON" else {}
     return content if isinstance(content, dict) else {}

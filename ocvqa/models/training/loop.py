@@ -46,7 +46,6 @@ class Optimization:
     weight_decay: NonNegative = 0.0
     clip: NonNegative = 0.0  # the largest norm of the gradient; 0 for no limit
     average: Annotated[float, Field(ge=0, le=1)] = 0.0  # the share of the steps so far that the weights' mean spans
-    _always_keyed = "name rate schedule warmup half_life weight_decay clip"
 
     def rate_at(self, step: int, steps: int) -> float:
         """The learning rate of `step`, counted from 0, in a run of `steps`."""

@@ -33,7 +33,6 @@ class SlotTraining:
     batch_size: Count = 128
     optimizer: Optimization = Optimization(rate=3e-4, schedule="cosine", warmup=10_000, clip=0.1)
     decoded_patches: Whole = 0  # reconstruct only this many random patches of an image in a step; 0 for all
-    _always_keyed = "steps batch_size optimizer decoded_patches"
 
 # %% ../../../nbs/models/training/slots.ipynb #b7c70739
 _FORMAT = 1

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ...data.names import WORLDS
 from ...encoders.representations import BACKBONES, ORACLE, representation
-from ...report.grid import Grid, Source
+from ...report.grid import Grid, ScoreSource
 
 # %% ../../../nbs/vqa/analysis/deviations.ipynb #6c1381e4
 class Deviation(NamedTuple):
@@ -28,7 +28,7 @@ _WHICH_RUNS = {"worlds", "splits", "representations", "readers", "seeds", "data.
 _HOW_MEASURED = {"data.val", "data.test", "questions.val_per_image", "every", "first", "equal_steps"}
 
 # %% ../../../nbs/vqa/analysis/deviations.ipynb #0c61c72a
-def _affects(setting: str, run: Source) -> bool:
+def _affects(setting: str, run: ScoreSource) -> bool:
     model, section = representation(run.representation), setting.partition(".")[0]
     name = setting.rpartition(".")[2] if section in ("budget", "budget_for") else setting
     if name in _WHICH_RUNS | _HOW_MEASURED:
@@ -45,7 +45,7 @@ def _affects(setting: str, run: Source) -> bool:
     return applies.get(section, True)
 
 
-def deviations_of(grid: Grid, runs: Collection[Source]) -> list[Deviation]:
+def deviations_of(grid: Grid, runs: Collection[ScoreSource]) -> list[Deviation]:
     """The ways in which `runs` do not follow the paper."""
     if grid.results.published or not runs:
         return []

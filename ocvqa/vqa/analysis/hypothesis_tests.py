@@ -18,10 +18,10 @@ from typing import NamedTuple
 from ...data.names import SPLITS, TEST_SETS
 from ...encoders import representations as variants
 from ...encoders.representations import DENSE, DENSE_CA, ORACLE, SLOTS, Representation, Variant, compose
-from ...report.grid import Grid, Point, Source, id_cood_correlation, id_cood_points
-from ...report.ranking import mid_schedule
+from ...report.grid import Grid, IdCoodPoint, ScoreSource, id_cood_correlation, id_cood_points
 from ...report.schemas import MAIN_READERS, Reader
-from ...report.statistics import Correlation, Delta, Estimate, Seeds, Term, aligned, contrast
+from ...report.statistics import Correlation, Delta, Estimate, ScoresBySeed, Term, contrast, terms_on_shared_draws
+from .ranking import schedule_warning
 
 # %% ../../../nbs/vqa/analysis/hypothesis_tests.ipynb #02d1535e
 Contrast = Sequence[Term]  # a weighted sum of accuracies
@@ -41,7 +41,7 @@ class Finding(NamedTuple):
     invalid: str = ""  # why it can do neither
 
     @property
-    def sources(self) -> set[Source]:
+    def sources(self) -> set[ScoreSource]:
         return {score.source for effect in self.effects for _, scores in effect.terms for score in scores.values()}
 
     @property
@@ -61,7 +61,7 @@ def bonferroni_level(effects: int) -> float:
     return 1 - 0.05 / effects
 
 # %% ../../../nbs/vqa/analysis/hypothesis_tests.ipynb #3d50401a
-def minus(first: Seeds, second: Seeds, sign: int = 1) -> list[Term]:
+def minus(first: ScoresBySeed, second: ScoresBySeed, sign: int = 1) -> list[Term]:
     return [(sign, first), (-sign, second)]
 
 
@@ -70,7 +70,7 @@ _NOT_RUN: list[Contrast] = [minus({}, {})]
 
 def _complete(contrasts: Sequence[Contrast]) -> list[Contrast]:
     """Those of `contrasts` whose runs all exist."""
-    return [aligned(terms) for terms in contrasts if all(scores for _, scores in terms)]
+    return [terms_on_shared_draws(terms) for terms in contrasts if all(scores for _, scores in terms)]
 
 
 def on_average(contrasts: Sequence[Contrast], kind: type[Estimate] = Delta) -> Finding:
@@ -107,14 +107,14 @@ class Case:
 
     def __call__(
         self, model: Variant | Representation, split: str, reader: str, test_set: str = "cood", images: int = 0
-    ) -> Seeds:
+    ) -> ScoresBySeed:
         name = compose(self.backbone, model).name if isinstance(model, Variant) else model.name
         return self.grid.scores(self.world, split, name, reader, test_set, images=images)
 
     def budgets(self, variant: Variant, split: str, reader: str) -> list[float]:
         return self.grid.budgets(self.world, split, compose(self.backbone, variant).name, reader)
 
-    def within(self, variant: Variant, split: str, reader: str, flops: float) -> Seeds:
+    def within(self, variant: Variant, split: str, reader: str, flops: float) -> ScoresBySeed:
         """The scores after `flops` of training, or at the last checkpoint if that comes sooner."""
         flops = min([flops, *self.budgets(variant, split, reader)[-1:]])
         return self.grid.at_budget(self.world, split, compose(self.backbone, variant).name, reader, flops)
@@ -184,7 +184,7 @@ NARROWING = Test("slots minus dense + CA with TF 2, less the same with TF 5, mea
 
 
 def correlated(*, ranks: bool) -> Test:
-    def terms(points: Sequence[Point]) -> Contrast:
+    def terms(points: Sequence[IdCoodPoint]) -> Contrast:
         return [(math.nan, scores) for point in points if point.model != ORACLE for scores in (point.id, point.cood)]
 
     def measure(case: Case) -> Finding:
@@ -210,7 +210,7 @@ def _at_each_budget(case: Case, rival: Variant, split: str, reader: str, any_bud
 
 
 def _check_schedule(case: Case, finding: Finding) -> Finding:
-    return finding._replace(invalid="checkpoints are in mid-schedule") if mid_schedule(case.grid) else finding
+    return finding._replace(invalid="checkpoints are in mid-schedule") if schedule_warning(case.grid) else finding
 
 
 def _needing(absent: Sequence[str], finding: Finding) -> Finding:
@@ -265,7 +265,9 @@ def by_size(reader: str, *splits: str, always: bool = True) -> Test:
     return Test(f"slots minus dense{_scope([reader], splits, 'in the weakest of the')}, {over}", measure, _SIZES)
 
 # %% ../../../nbs/vqa/analysis/hypothesis_tests.ipynb #880d7cbd
-def _over_models(wording: str, compare: Callable[[Callable[..., Seeds], list[int], int], list[Contrast]]) -> Test:
+def _over_models(
+    wording: str, compare: Callable[[Callable[..., ScoresBySeed], list[int], int], list[Contrast]]
+) -> Test:
     """The mean of `compare(scores by split and size, reduced sizes, full size)` over dense, slots and both readers."""
 
     def measure(case: Case) -> Finding:
@@ -279,16 +281,16 @@ def _over_models(wording: str, compare: Callable[[Callable[..., Seeds], list[int
     return Test(f"{wording}, mean over dense, slots and readers", measure, _SIZES)
 
 
-def _diversity_helps(scores: Callable[..., Seeds], sizes: list[int], full: int) -> list[Contrast]:
+def _diversity_helps(scores: Callable[..., ScoresBySeed], sizes: list[int], full: int) -> list[Contrast]:
     return [minus(scores("easy", images=size), scores("hard", images=size)) for size in sizes]
 
 
-def _diverse_data_gains(scores: Callable[..., Seeds], sizes: list[int], full: int) -> list[Contrast]:
+def _diverse_data_gains(scores: Callable[..., ScoresBySeed], sizes: list[int], full: int) -> list[Contrast]:
     easy, hard = ((scores(split), scores(split, images=sizes[0])) for split in ("easy", "hard"))
     return [minus(*easy) + minus(*hard, -1)]
 
 
-def _diversity_beats_size(scores: Callable[..., Seeds], sizes: list[int], full: int) -> list[Contrast]:
+def _diversity_beats_size(scores: Callable[..., ScoresBySeed], sizes: list[int], full: int) -> list[Contrast]:
     small = [size for size in sizes if size <= full / 2]
     return [minus(scores("easy", images=size), scores("medium")) for size in small[-1:]]
 

@@ -14,9 +14,9 @@ from scipy import stats
 
 from ...encoders.representations import SLOTS, compose
 from ...report.grid import Grid
-from ...report.ranking import comparisons
 from ...report.schemas import MAIN_READERS
 from ...report.statistics import Estimate
+from .ranking import comparisons
 
 # %% ../../../nbs/vqa/analysis/regression.ipynb #ffe71be6
 def slot_leads(grid: Grid) -> pd.DataFrame:

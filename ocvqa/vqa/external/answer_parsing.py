@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 from ...core.errors import InputError
-from ...data.questions.scene_index import whole
+from ...data.questions.scene_index import as_integer
 from ...data.worlds.vocabulary import Attribute, Vocabulary, fold
 from .predictions import Prediction
 
@@ -69,8 +69,8 @@ def _mentions(words: Phrase, phrases: set[Phrase], longest: int) -> Iterator[tup
 def _as_count(word: str) -> str | None:
     """Any number, also one that no question has as its answer. "No cubes" is 0."""
     word = "0" if word == "no" else _ALIASES.get(word, word)
-    if whole(word) is not None:
-        return str(whole(word))
+    if as_integer(word) is not None:
+        return str(as_integer(word))
     return word if word.lstrip("<>≤≥ -−.")[:1].isdecimal() else None
 
 # %% ../../../nbs/vqa/external/answer_parsing.ipynb #dfe25a2c
@@ -99,7 +99,7 @@ class AnswerParser:
         for spelling, table in product((text, key, bare), tables):
             if spelling in table:
                 return table[spelling]
-        number = whole(key)
+        number = as_integer(key)
         return self._exact.get(_ALIASES.get(key, key) if number is None else str(number))
 
     def _sentence(self, text: str, answer_type: str) -> str | None:
@@ -127,8 +127,8 @@ def check_yes_and_no(rows: Sequence[Prediction], answer_types: Sequence[str], so
     given = [(row, kind) for row, kind in zip(rows, answer_types, strict=True) if row.answer.strip()]
     yes_no = [row for row, answer_type in given if answer_type == "exist"]
     keys = set(map(_key, {row.answer for row, _ in given}))
-    is_bad_model = all(whole(key) in (0, 1) for key in keys) or "yes" in keys or "no" in keys
-    if yes_no and not is_bad_model and all(whole(_key(row.answer)) in (0, 1) for row in yes_no):
+    is_bad_model = all(as_integer(key) in (0, 1) for key in keys) or "yes" in keys or "no" in keys
+    if yes_no and not is_bad_model and all(as_integer(_key(row.answer)) in (0, 1) for row in yes_no):
         raise InputError(
             f"{source}: {yes_no[0].place}: a yes/no question is answered {yes_no[0].answer.strip()!r}, and so are all "
             f"{len(yes_no):,} in its set, with 0 or 1. Write yes and no, or true and false. If the answers are class "

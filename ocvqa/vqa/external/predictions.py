@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from ...core.errors import InputError, unknown
-from ...core.files import json_faults, read_json, read_text
+from ...core.files import json_errors, read_json, read_text
 from ...core.spreadsheets import read_cells
 
 # %% ../../../nbs/vqa/external/predictions.ipynb #fbd6cf44
@@ -40,7 +40,7 @@ def _file_rows(path: Path) -> Iterator[tuple[str, Any]]:
     else:
         for number, line in enumerate(text.split("\n")):
             if line.strip():
-                with json_faults(path, lines=number):
+                with json_errors(path, lines=number):
                     yield f"line {number + 1}", json.loads(line)
 
 # %% ../../../nbs/vqa/external/predictions.ipynb #ab0f7517

@@ -24,8 +24,8 @@ from ...data.datasets.export import questions_with_ids
 from ...data.names import TEST_SETS
 from ...encoders.representations import BUILTIN, compose
 from ...engine.home import experiment_folder, read_manifest, update_manifest
-from ...engine.jobs import Keyed, Stage, digest, walk
-from ...engine.runner import prepare_home, run_data_jobs
+from ...engine.jobs import Keyed, Stage, digest
+from ...engine.runner import run_jobs
 from ...engine.store import Artifact
 from ...report.results import load_results
 from ...report.schemas import EXTERNAL_READER, ordered
@@ -139,11 +139,7 @@ def _publish(run: Run, answers: Answers, note: str, home: Path) -> tuple[pd.Data
     stored = ANSWERS.job(f"answers of {model}", said=Keyed(answers, digest(answers)), known=known)
     renamed = replace(run, experiment=replace(run.experiment, name=name, note=""))
     results = results_job([renamed], note, lambda run: scores_job(run, [stored]))
-    jobs = walk([results])
-    prepare_home(jobs, home)
-    update_manifest(home, name, jobs={job.name: job.label for job in jobs})
-    for job in walk([results], missing_in=home):  # three short jobs, which take less time than starting workers would
-        job.call(home).build()
+    run_jobs(name, [results], home, in_process=True)  # three short jobs
     runs, notes = _merge_with_ours(run, results.at(home).path, name, home)
     artifacts: dict[str, Any] = {"reader": stored.name, "text": None, "tokens": {}, "slots": None}
     artifacts = data_artifacts(dataset) | artifacts
@@ -159,7 +155,14 @@ def score_external(
     if not model or "+" in model or model.lower() in BUILTIN or not model.isprintable():
         rule = "a name has no '+' and is not a builtin one"
         raise InputError(f"{model!r} cannot name a model: {rule}; choose another --name")
-    run_data_jobs(dataset.label, [dataset.audit, *dataset.audit.inputs], home, checks=[dataset.check_stored], **where)
+    run_jobs(
+        dataset.label,
+        [dataset.audit, *dataset.audit.inputs],
+        home,
+        checks=[dataset.check_stored],
+        only_data=True,
+        **where,
+    )
     sets, known = [name for name in dataset.images if name != "train"], dataset.vocabulary.answers(dataset.max_objects)
     questions = {name: questions_with_ids(name, *stored_set(dataset, name, home)) for name in sets}
     new = _parse(AnswerParser(dataset.vocabulary, known), predictions, questions)

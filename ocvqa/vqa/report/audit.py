@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...report.grid import Grid
-from ...report.tables import Table, listing
+from ...report.tables import Table, table_without_gaps
 from ...report.templates import PARTS, Html
 from .paper_tables import attributes
 from .pictures import open_picture
@@ -85,14 +85,14 @@ def audit_overview(grid: Grid) -> Table | None:
         guesses = id_set.get("guess_by_template"), id_set.get("guess_by_string")
         rows.append([grid.title(audit["world"]), _split_label(audit), badge, images, *guesses])
     guessing = [("Guessing ID answers (%)", basis) for basis in ("by template", "by wording")]
-    return listing(["World", "Split", "Leakage", "Images", *guessing], rows, 2)
+    return table_without_gaps(["World", "Split", "Leakage", "Images", *guessing], rows, 2)
 
 
 def encoder_table(grid: Grid) -> Table | None:
     """Which output, layer and weights of each frozen encoder were used, and in which precision it ran."""
     columns = ["output", "masks", "layer", "weights", "precision"]
     rows = [[name, *(read.get(key, "–") for key in columns)] for name, read in grid.experiment.get("read", {}).items()]
-    return listing(["Encoder", *map(str.capitalize, columns)], rows, 6)
+    return table_without_gaps(["Encoder", *map(str.capitalize, columns)], rows, 6)
 
 
 def audit_details(grid: Grid) -> Html:

@@ -22,7 +22,7 @@ from ...engine.store import checksum
 from ...report.grid import Grid
 from ...report.results import PAPER, load_results
 from ...report.schemas import SCHEMAS
-from ...report.tables import Table, listing
+from ...report.tables import Table, table_without_gaps
 from ...report.templates import PARTS, Html
 from .catalogue import ITEMS, select
 from .items import PAGES, Item, TableItem
@@ -129,7 +129,7 @@ class Page:
             for key, item in ITEMS.items()
             if item.page in _NUMBERED and all((self.out / path).exists() for path in item.files.values())
         ]
-        return listing(["", "Title", "Files"], rows, 3)
+        return table_without_gaps(["", "Title", "Files"], rows, 3)
 
 # %% ../../../nbs/vqa/report/build.ipynb #f67e1a2a
 def _run_cell(source: str, namespace: dict[str, Any]) -> list[dict[str, Any]]:

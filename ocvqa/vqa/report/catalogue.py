@@ -14,7 +14,7 @@ from typing import Any
 
 from ...core.errors import InputError, unknown
 from ...data.names import WORLDS
-from ...encoders.representations import BACKBONES, DENSE, SLOTS, compose, family
+from ...encoders.representations import BACKBONES, DENSE, SLOTS, compose, main_grid_names
 from . import diagnosis, extra_tables, overview, paper_tables
 from .items import PAGES, FigureItem, Item, fewest_runs
 
@@ -59,7 +59,7 @@ FIGURES = [
         "COOD accuracy against compute, DINOv2-based, Super-CLEVR-style",
         _plot("against_compute", "superclevr", backbones=["dinov2"]),
         worlds=("superclevr",),
-        representations=("question-only", *family("dinov2")),
+        representations=("question-only", *main_grid_names("dinov2")),
     ),
     _sizes("figure-4", ", MOVi-C-style, easy", *BACKBONES, worlds=("movic",), splits=("easy",)),
     _sizes("figure-5", " and diversity, MOVi-C-style", "dinov2", worlds=("movic",)),

@@ -10,10 +10,10 @@ import pandas as pd
 
 from ...data.names import CROWDED
 from ...encoders.representations import QUESTION_ONLY, representation
-from ...report.grid import CELL, Grid
+from ...report.grid import CELL_COLUMNS, Grid
 from ...report.schemas import Reader
 from ...report.statistics import Delta, mean
-from ...report.tables import Table, listing
+from ...report.tables import Table, table_without_gaps
 from ...report.templates import PARTS, Html
 from ..analysis.diagnosis import commonest
 from .extra_tables import HEADINGS, PERCENT, cells
@@ -38,12 +38,12 @@ def by_objects(grid: Grid) -> Table | None:
     if CROWDED in set(rows["test_set"]):
         note += " No training answer is a count above the most objects in a training scene."
     columns = [(_SETS[name], count) for name, count in groups]
-    return listing([*HEADINGS, *columns], body, 4, note, compact=True, gap="none", count_seeds=True)
+    return table_without_gaps([*HEADINGS, *columns], body, 4, note, compact=True, gap="none", count_seeds=True)
 
 # %% ../../../nbs/vqa/report/diagnosis.ipynb #b24f3cab
 def _cood_rows(grid: Grid, table: str) -> list[tuple[list[str], pd.DataFrame]]:
     """The labels and the COOD rows of `table`, for each setting whose model sees the image."""
-    groups = dict(iter(grid.default(grid.results[table]).query("test_set == 'cood'").groupby(CELL)))
+    groups = dict(iter(grid.default(grid.results[table]).query("test_set == 'cood'").groupby(CELL_COLUMNS)))
     return [(labels, groups[cell]) for cell, labels in cells(grid) if cell in groups and cell[2] != QUESTION_ONLY.name]
 
 
@@ -55,7 +55,9 @@ def mistake_table(grid: Grid) -> Table | None:
         for row in commonest(counts).groupby("attribute").head(2).itertuples()
     ]
     note = "The share is of the COOD queries whose true answer is that value."
-    return listing([*HEADINGS, "Attribute", "True value", "Taken for", "Times", "Share (%)", "Seeds"], rows, 7, note)
+    return table_without_gaps(
+        [*HEADINGS, "Attribute", "True value", "Taken for", "Times", "Share (%)", "Seeds"], rows, 7, note
+    )
 
 
 def bias_table(grid: Grid) -> Table | None:
@@ -67,7 +69,7 @@ def bias_table(grid: Grid) -> Table | None:
     ]
     shares = [("Make a seen combination (%)", name) for name in ("found", "by chance")]
     note = "Lean is the bias: found minus by chance. Its 95% interval is over combinations."
-    return listing([*HEADINGS, "Seed", "Wrong queries", *shares, "Lean"], rows, 5, note)
+    return table_without_gaps([*HEADINGS, "Seed", "Wrong queries", *shares, "Lean"], rows, 5, note)
 
 
 TABLES = [
@@ -79,7 +81,7 @@ TABLES = [
 # %% ../../../nbs/vqa/report/diagnosis.ipynb #17d4e0e0
 def worst_scenes(grid: Grid) -> Html:
     """For each model, the COOD scenes on which it does worst, with its slot masks and its wrong answers."""
-    from ocvqa.report.figures import tinted
+    from ocvqa.report.figures import overlay_mask
     from ocvqa.vqa.report.pictures import open_picture
 
     by_model: dict[str, list[tuple]] = {}
@@ -88,6 +90,6 @@ def worst_scenes(grid: Grid) -> Html:
             title = f"{representation(scene['representation']).label}: {grid.title(scene['world'])}, {scene['split']}"
             title += f", {Reader(scene['reader']).label}" + (f", seed {scene['seed']}" if "seed" in scene else "")
             slots = open_picture(grid, scene.get("slots"))
-            by_model.setdefault(title, []).append((picture, tinted(picture, slots) if slots else None, scene))
+            by_model.setdefault(title, []).append((picture, overlay_mask(picture, slots) if slots else None, scene))
     sections = enumerate(by_model.items())
     return PARTS.sequence(PARTS.folded(title, PARTS.failures(scenes), open=n < 3) for n, (title, scenes) in sections)

@@ -19,11 +19,11 @@ from ...data.questions.tags import KINDS
 from ...encoders import representations as variants
 from ...encoders.representations import DENSE, ORACLE, QUESTION_ONLY, SLOTS, compose, in_order, representation
 from ...models.flops import PASSES
-from ...report.grid import CELL, Grid, id_cood_correlation, id_cood_points
-from ...report.ranking import BUDGETS, Comparison, comparisons, measures, mid_schedule, unfair
+from ...report.grid import CELL_COLUMNS, Grid, id_cood_correlation, id_cood_points
 from ...report.schemas import Reader, ordered
 from ...report.statistics import Delta, Estimate, difference, mean, on_shared_draws
-from ...report.tables import Column, Table, listing, missing, seed_list, significant
+from ...report.tables import Column, Table, missing, seed_list, significant, table_without_gaps
+from ..analysis.ranking import BUDGETS, Comparison, comparisons, coordinates_warning, measures, schedule_warning
 from .items import TableItem
 
 # %% ../../../nbs/vqa/report/extra_tables.ipynb #8767660a
@@ -34,7 +34,7 @@ Cell = tuple[str, str, str, str]  # world, split, representation, reader
 
 def cells(grid: Grid) -> Iterator[tuple[Cell, list[str]]]:
     """Every setting of the main grid that was run, in order, with its labels."""
-    ran = set(grid.main[CELL].itertuples(index=False, name=None))
+    ran = set(grid.main[CELL_COLUMNS].itertuples(index=False, name=None))
     for (world, split), reader, model in product(grid.places, grid.readers, grid.representations):
         if (cell := (world, split, model.name, reader)) in ran:
             yield cell, [grid.title(world), split, Reader(reader).label, model.label]
@@ -64,7 +64,7 @@ def accuracy_table(grid: Grid) -> Table | None:
     gap = [("Gap, ID − COOD", whose) for whose in ("its own", "question-only's")]
     controls = [("Another scene's image", name) for name in ("ID", "COOD")]
     columns: list[Column] = [*HEADINGS, "ID", "COOD", "ID, more objects", *gap, *controls, "Seeds"]
-    return listing(columns, rows, 4, PERCENT, compact=True)
+    return table_without_gaps(columns, rows, 4, PERCENT, compact=True)
 
 # %% ../../../nbs/vqa/report/extra_tables.ipynb #e3a3a0e3
 def by_question_kind(grid: Grid, test_set: str) -> Table | None:
@@ -80,7 +80,7 @@ def by_question_kind(grid: Grid, test_set: str) -> Table | None:
             total = grid.scores(*cell, test_set)
             rows.append([*labels, *(mean(scores) if scores else None for scores in [total, *parts]), len(total)])
     columns: list[Column] = [*HEADINGS, ("All questions", "total"), *groups, "Seeds"]
-    return listing(columns, rows, 4, PERCENT, compact=True, gap="none")
+    return table_without_gaps(columns, rows, 4, PERCENT, compact=True, gap="none")
 
 # %% ../../../nbs/vqa/report/extra_tables.ipynb #6220d93d
 _RIVALS = DENSE, variants.DENSE_CA, variants.KMEANS_7, variants.KMEANS_128, variants.SLOTS_CA
@@ -97,8 +97,8 @@ def paired_differences(grid: Grid, versus: Sequence[tuple] = _CLAIMED) -> Table 
         if grid.scores(*comparison.cell(first)) and grid.scores(*comparison.cell(second)):
             deltas, name = measures(comparison, first, second), f"{first.label} − {second.label}"
             rows.append([*row_labels(comparison), name, *deltas.values(), deltas["cood"].seeds])
-    note = " ".join(filter(None, [PERCENT, unfair(grid, grid.representations), mid_schedule(grid)]))
-    return listing([*HEADINGS[:3], "Difference", *_MEASURES, "Seeds"], rows, 4, note, compact=True)
+    note = " ".join(filter(None, [PERCENT, coordinates_warning(grid, grid.representations), schedule_warning(grid)]))
+    return table_without_gaps([*HEADINGS[:3], "Difference", *_MEASURES, "Seeds"], rows, 4, note, compact=True)
 
 
 def all_pairs(grid: Grid) -> dict[str, Table]:
@@ -120,7 +120,7 @@ def seed_table(grid: Grid) -> Table | None:
     for labels, scores in settings:
         by_seed = {seed: Estimate(score.accuracy, converged=score.converged) for seed, score in scores.items()}
         rows.append([*labels, mean(scores), *map(by_seed.get, seeds)])
-    return listing([*HEADINGS, "Mean", *(f"Seed {seed}" for seed in seeds)], rows, 4)
+    return table_without_gaps([*HEADINGS, "Mean", *(f"Seed {seed}" for seed in seeds)], rows, 4)
 
 # %% ../../../nbs/vqa/report/extra_tables.ipynb #908af8c4
 def correlations(grid: Grid) -> Table | None:
@@ -138,7 +138,9 @@ def correlations(grid: Grid) -> Table | None:
                 with_oracle = id_cood_correlation(points, oracle=True)
                 rows.append([grid.title(world), split, count, pearson, spearman, with_oracle, seeds])
     columns = ["World", "Split", "Points", "Pearson", "Spearman", "Pearson with the oracle", "Runs"]
-    return listing(columns, rows, 2, "Fisher's 95% intervals, which take the points as independent. A row needs four.")
+    return table_without_gaps(
+        columns, rows, 2, "Fisher's 95% intervals, which take the points as independent. A row needs four."
+    )
 
 # %% ../../../nbs/vqa/report/extra_tables.ipynb #2e3900d3
 def _breakdown(grid: Grid, rows: pd.DataFrame, heading: str) -> Table:
@@ -174,7 +176,7 @@ def full_cost(grid: Grid) -> Table | None:
     costs = grid.default(grid.results["costs"]).dropna(subset="reader_flops")
     costs = costs.assign(attention=costs["steps"] * costs["step_flops_attention"])
     parts = ["reader_flops", "attention", "encoder_flops", "pretrain_flops", "seconds"]
-    means, rows = costs.groupby(CELL)[parts].mean().to_dict("index"), []
+    means, rows = costs.groupby(CELL_COLUMNS)[parts].mean().to_dict("index"), []
     for cell, labels in cells(grid):
         if cell in means:
             *readers, encoder, pretraining, seconds = means[cell].values()
@@ -185,7 +187,7 @@ def full_cost(grid: Grid) -> Table | None:
     reader, total = ([(part, "paper's count"), (part, "with attention")] for part in ("Reader", "Total"))
     columns: list[Column] = [*HEADINGS, *reader, "Encoder", "Slot pretraining", *total, "CPU seconds", "COOD"]
     note = "Reader counts forward passes, as the paper does. Slot pretraining and the totals count three for a step."
-    return listing(columns, rows, 4, note=note, count_seeds=True)
+    return table_without_gaps(columns, rows, 4, note=note, count_seeds=True)
 
 
 def mask_scores(grid: Grid) -> Table | None:
@@ -195,7 +197,7 @@ def mask_scores(grid: Grid) -> Table | None:
         for (name, slots, test_set), group in places[world, split].groupby(["representation", "slots", "test_set"]):
             labels = grid.title(world), split, representation(name).label, slots, TEST_SETS[test_set].label
             rows.append([*labels, *group[["fg_ari", "mbo"]].mean(), len(group)])
-    return listing(["World", "Split", "Model", "Slots", "Test set", "FG-ARI", "mBO", "Seeds"], rows, 5)
+    return table_without_gaps(["World", "Split", "Model", "Slots", "Test set", "FG-ARI", "mBO", "Seeds"], rows, 5)
 
 # %% ../../../nbs/vqa/report/extra_tables.ipynb #f1bf0579
 def beside_paper(grid: Grid, paper: Grid) -> Table | None:
@@ -207,7 +209,7 @@ def beside_paper(grid: Grid, paper: Grid) -> Table | None:
     ]
     rows = [[*row[:6], *("not published" if missing(cell) else cell for cell in row[6:])] for row in rows]
     columns = [(source, test_set) for source in ("Ours", "The paper's") for test_set in ("ID", "COOD")]
-    return listing([*HEADINGS, *columns], rows, 4, count_seeds=True)
+    return table_without_gaps([*HEADINGS, *columns], rows, 4, count_seeds=True)
 
 # %% ../../../nbs/vqa/report/extra_tables.ipynb #56a9582a
 _ID_BY_KIND, _COOD_BY_KIND = (partial(by_question_kind, test_set=name) for name in ("id", "cood"))

@@ -16,12 +16,21 @@ import pandas as pd
 
 from ...encoders.representations import QUESTION_ONLY, Representation, compose
 from ...models.flops import PASSES
-from ...report.grid import CELL, Grid
-from ...report.ranking import BUDGETS, Comparison, comparisons, mid_schedule, unfair, winner
+from ...report.grid import CELL_COLUMNS, Grid
 from ...report.schemas import RUN, Reader
 from ...report.statistics import Delta, Estimate, mean, on_shared_draws
-from ...report.tables import Column, Table, as_text, listing, missing, seed_count, setting_text, significant
+from ocvqa.report.tables import (
+    Column,
+    Table,
+    as_text,
+    missing,
+    seed_count,
+    setting_text,
+    significant,
+    table_without_gaps,
+)
 from ...report.templates import PARTS, Html
+from ..analysis.ranking import BUDGETS, Comparison, comparisons, coordinates_warning, schedule_warning, winner
 from .extra_tables import HEADINGS, row_labels
 from .items import TableItem
 
@@ -61,7 +70,7 @@ def top_leads(grid: Grid) -> list[Lead]:
 def _teraflops(comparison: Comparison, model: Representation) -> str | None:
     """The whole cost of one run: the reader with its attention, the encoder and any pretraining."""
     costs = comparison.grid.default(comparison.grid.results["costs"])
-    runs = costs[(costs[CELL] == comparison.cell(model)).all(axis=1)]
+    runs = costs[(costs[CELL_COLUMNS] == comparison.cell(model)).all(axis=1)]
     total = PASSES * runs["steps"] * runs["step_flops_attention"] + runs["encoder_flops"] + runs["pretrain_flops"]
     return None if pd.isna(total.mean()) else significant(total.mean() / 1e12)
 
@@ -80,7 +89,7 @@ def _lead_table(leads: Sequence[Lead], names: tuple[str, str]) -> Table | None:
     totals = [("TFLOPs", name.lower()) for name in names]
     columns: list[Column] = ["World", "Split", "Reader", *names, "Ahead at the end", "Seeds", *margins, *totals]
     note = "± gives the 95% interval. Equal FLOPs are the reader's, as the paper counts them; TFLOPs count all work."
-    return listing(columns, rows, 6, note, compact=True, gap="unknown")
+    return table_without_gaps(columns, rows, 6, note, compact=True, gap="unknown")
 
 
 def object_table(grid: Grid) -> Table | None:
@@ -92,12 +101,12 @@ def top_table(grid: Grid) -> Table | None:
 
 # %% ../../../nbs/vqa/report/overview.ipynb #afc29eda
 def _weakest(grid: Grid, by: str) -> dict[tuple, dict]:
-    """For each `CELL`, the `value`, `accuracy` and `seeds` of the group of questions with the lowest mean accuracy."""
+    """For each cell, the `value`, `accuracy` and `seeds` of the group of questions with the lowest mean accuracy."""
     rows = grid.default(grid.results["breakdown"]).query("test_set == 'cood' and by == @by")
-    groups = rows.groupby([*CELL, "value"], as_index=False)
+    groups = rows.groupby([*CELL_COLUMNS, "value"], as_index=False)
     means = groups.agg(accuracy=("accuracy", "mean"), n=("n", "sum"), seeds=("seed", "nunique"))
-    worst = means[means["n"] >= 20].sort_values("accuracy", kind="stable").drop_duplicates(CELL)
-    return worst.set_index(CELL).to_dict("index")
+    worst = means[means["n"] >= 20].sort_values("accuracy", kind="stable").drop_duplicates(CELL_COLUMNS)
+    return worst.set_index(CELL_COLUMNS).to_dict("index")
 
 
 def _group_cells(group: dict | None, converged: bool) -> list[object]:
@@ -122,7 +131,7 @@ def failure_table(grid: Grid) -> Table | None:
             )
     questions = [("Weakest questions", name) for name in ("about", "accuracy", "question-only")]
     held_out = [("Weakest held-out combination", name) for name in ("objects", "accuracy")]
-    return listing([*HEADINGS, *questions, *held_out], rows, 4, gap="unknown", count_seeds=True)
+    return table_without_gaps([*HEADINGS, *questions, *held_out], rows, 4, gap="unknown", count_seeds=True)
 
 
 TABLES = [
@@ -215,7 +224,7 @@ def _caveats(grid: Grid) -> Iterator[str]:
         yield f"{', '.join(supervised)}: uses labels, the true masks of the test images too."
     if external := ", ".join(sorted(grid.outside)):
         yield f"{external}: unless it was trained on our training set alone, it may have seen the COOD combinations."
-    yield from filter(None, [unfair(grid, grid.representations), mid_schedule(grid)])
+    yield from filter(None, [coordinates_warning(grid, grid.representations), schedule_warning(grid)])
 
 
 def headline(grid: Grid) -> Html:
@@ -255,5 +264,5 @@ def deviation_table(grid: Grid) -> Table | Html:
     if deviations is None:
         return PARTS.paragraph("Unknown: these results came without a description of their experiment.")
     rows = [[row["setting"], setting_text(row.get("paper")), setting_text(row.get("ours"))] for row in deviations]
-    table = listing(["Setting", "The paper preset", "This experiment"], rows, 3)
+    table = table_without_gaps(["Setting", "The paper preset", "This experiment"], rows, 3)
     return table or PARTS.paragraph("No setting differs from the paper's.")

@@ -19,11 +19,19 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 
 from ...data.names import SPLITS, TEST_SETS, WORLDS
-from ...encoders.representations import BACKBONES, BASELINES, ORACLE, QUESTION_ONLY, family, in_order, representation
-from ...report.figures import WIDTH, add_legend, drawn, palette, shortened
-from ...report.grid import CELL, Grid, id_cood_correlation, id_cood_points
+from ocvqa.encoders.representations import (
+    BACKBONES,
+    BASELINES,
+    ORACLE,
+    QUESTION_ONLY,
+    in_order,
+    main_grid_names,
+    representation,
+)
+from ...report.figures import WIDTH, add_legend, palette, shortened, styled_figure
+from ...report.grid import CELL_COLUMNS, Grid, id_cood_correlation, id_cood_points
 from ...report.schemas import READERS, Reader, ordered
-from ...report.statistics import Seeds, mean, on_shared_draws
+from ...report.statistics import ScoresBySeed, mean, on_shared_draws
 from ...report.tables import missing, seed_list
 
 # %% ../../../nbs/vqa/report/paper_figures.ipynb #74eea02d
@@ -65,7 +73,7 @@ def _split_panels(grid: Grid, rows: pd.DataFrame, ylabel: str) -> list[Panel]:
 def _select(grid: Grid, rows: pd.DataFrame, world: str | None, backbones: Collection[str] = ()) -> pd.DataFrame:
     """The rows of the main readers on `world`, for `backbones` (all if none), the user's encoders and the baselines."""
     baselines = [QUESTION_ONLY.name] if backbones else BASELINES
-    names = [*family(*(backbones or BACKBONES), *grid.own_backbones), *baselines]
+    names = [*main_grid_names(*(backbones or BACKBONES), *grid.own_backbones), *baselines]
     rows = rows[rows["representation"].isin(names) & rows["reader"].isin(grid.main_readers)]
     return rows if world is None else rows[rows["world"] == world]
 
@@ -98,14 +106,14 @@ def _title_seeds(axes: Axes, seeds: Iterable[Collection[int]]) -> Callable[[Coll
     return lambda point_seeds: {} if set(point_seeds) == set(most) else {"markerfacecolor": "white"}
 
 # %% ../../../nbs/vqa/report/paper_figures.ipynb #e06c9c5a
-@drawn
+@styled_figure
 def id_against_cood(grid: Grid, world: str | None = None) -> Figure | None:
     """Figures 2 and 10–12: a panel for each split, with its correlations. Larger points are larger readers."""
     by_split = {place: id_cood_points(grid, *place) for place in grid.places if world in (None, place[0])}
     cells = [[*place, point.model.name, point.reader] for place, points in by_split.items() for point in points]
     if not cells:
         return None
-    settings, colours = pd.DataFrame(cells, columns=CELL), palette(grid.representations)
+    settings, colours = pd.DataFrame(cells, columns=CELL_COLUMNS), palette(grid.representations)
     sizes = {reader: 3.5 + 2.5 * rank for rank, reader in enumerate(ordered(settings["reader"], READERS))}
 
     def draw(axes: Axes, rows: pd.DataFrame) -> None:
@@ -157,7 +165,7 @@ def _curves(grid: Grid, panels: Sequence[Panel], x: str, y: str, xlabel: str) ->
     return _legend(_subplots(panels, draw, xlabel, columns), grid, all_rows, readers)
 
 # %% ../../../nbs/vqa/report/paper_figures.ipynb #2b71ec6e
-@drawn
+@styled_figure
 def against_compute(
     grid: Grid, world: str | None = None, test_sets: Sequence[str] = ("cood",), backbones: Collection[str] = ()
 ) -> Figure | None:
@@ -173,7 +181,7 @@ def against_compute(
     return _curves(grid, panels, "flops", "accuracy", f"Reader {unit}")
 
 
-@drawn
+@styled_figure
 def learning_curves(grid: Grid, test_set: str = "val", loss: bool = False) -> Figure | None:
     """Accuracy on `test_set`, or the training loss, against the reader's own steps."""
     rows = grid.default(grid.results["losses"]) if loss else grid.curves[grid.curves["test_set"] == test_set]
@@ -185,7 +193,7 @@ def learning_curves(grid: Grid, test_set: str = "val", loss: bool = False) -> Fi
     return _curves(grid, _split_panels(grid, rows.assign(steps=rows["step"] / scale), label), "steps", y, unit)
 
 # %% ../../../nbs/vqa/report/paper_figures.ipynb #9c7756a8
-def _size_scores(grid: Grid, rows: pd.DataFrame) -> dict[tuple[str, str, int], Seeds]:
+def _size_scores(grid: Grid, rows: pd.DataFrame) -> dict[tuple[str, str, int], ScoresBySeed]:
     """The scores of one panel, by representation, split and number of training images."""
     world, reader = rows.iloc[0][["world", "reader"]]
     keys = list(rows[["representation", "split", "train_images"]].drop_duplicates().itertuples(index=False, name=None))
@@ -214,7 +222,7 @@ def _size_lines(grid: Grid, dashes: dict[str, tuple], axes: Axes, rows: pd.DataF
     axes.minorticks_off()
 
 
-@drawn
+@styled_figure
 def against_sample_size(
     grid: Grid, world: str | None = None, splits: Collection[str] = (), backbones: Collection[str] = ()
 ) -> Figure | None:
@@ -223,7 +231,7 @@ def against_sample_size(
     rows = rows[rows["slots"].isin([0, grid.default_slots]) & (rows["split"].isin(splits) | (not splits))]
     is_reduced = rows["train_images"] < rows["world"].map(grid.full_size).astype(float)
     is_baseline = rows["representation"] == QUESTION_ONLY.name
-    has_curve = is_reduced.groupby([rows[column] for column in CELL]).transform("any") & ~is_baseline
+    has_curve = is_reduced.groupby([rows[column] for column in CELL_COLUMNS]).transform("any") & ~is_baseline
     if not has_curve.any():
         return None
     rows, panels = rows[has_curve | is_baseline], []
@@ -237,7 +245,7 @@ def against_sample_size(
     return _legend(figure, grid, rows, {split: {"dashes": dash} for split, dash in dashes.items()})
 
 # %% ../../../nbs/vqa/report/paper_figures.ipynb #74e12882
-@drawn
+@styled_figure
 def step_costs(grid: Grid) -> Figure | None:
     """Figure 9: FLOPs of one step by the paper's count (bars), and with the attention matmuls (ticks)."""
     costs = _select(grid, grid.default(grid.results["costs"]).dropna(subset="step_flops"), None)

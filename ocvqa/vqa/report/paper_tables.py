@@ -13,11 +13,20 @@ from functools import partial
 from itertools import product, zip_longest
 
 from ...data.names import TEST_SETS, WORLDS
-from ...encoders.representations import BACKBONES, BASELINES, DENSE, SLOTS, compose, family, in_order, representation
+from ocvqa.encoders.representations import (
+    BACKBONES,
+    BASELINES,
+    DENSE,
+    SLOTS,
+    compose,
+    in_order,
+    main_grid_names,
+    representation,
+)
 from ...report.grid import Grid
 from ...report.schemas import LARGER_READERS, MAIN_READERS, READERS, Reader, ordered
-from ...report.statistics import Estimate, Seeds, difference, mean, on_shared_draws
-from ...report.tables import Column, Table, listing, missing, seed_list
+from ...report.statistics import Estimate, ScoresBySeed, difference, mean, on_shared_draws
+from ...report.tables import Column, Table, missing, seed_list, table_without_gaps
 from .items import Item, TableItem, fewest_runs
 
 # %% ../../../nbs/vqa/report/paper_tables.ipynb #e882498c
@@ -34,7 +43,7 @@ def _by_split(
         note += " ± gives the 95% interval."
     columns: list[Column] = [*headings, *((grid.title(world), split) for world, split in places)]
     body = [[*labels, *cells] for labels, cells in filled]
-    return listing(columns, body, len(headings), note, compact=True, count_seeds=True)
+    return table_without_gaps(columns, body, len(headings), note, compact=True, count_seeds=True)
 
 
 def _accuracy(grid: Grid, name: str, reader: str, test_set: str, world: str, split: str, slots: int = 0) -> Estimate:
@@ -53,11 +62,11 @@ def _with_users(grid: Grid, names: Iterable[str]) -> list[str]:
 # %% ../../../nbs/vqa/report/paper_tables.ipynb #b5ac1e12
 def accuracies(grid: Grid, reader: str, test_set: str) -> Table | None:
     """Tables 10–13: every representation with one reader on one test set."""
-    rows = _accuracy_rows(grid, [reader], _with_users(grid, [*BASELINES, *family(*BACKBONES)]), test_set)
+    rows = _accuracy_rows(grid, [reader], _with_users(grid, [*BASELINES, *main_grid_names(*BACKBONES)]), test_set)
     return _by_split(grid, ["Reader", "Model"], rows, "Accuracy in percent at the last checkpoint.")
 
 # %% ../../../nbs/vqa/report/paper_tables.ipynb #5cfa627f
-_ScoresBySplit = dict[tuple[str, str], Seeds]  # by world and split
+_ScoresBySplit = dict[tuple[str, str], ScoresBySeed]  # by world and split
 
 
 def _dense_groups(grid: Grid, reader: str, backbone: str, names: list[str]) -> list[tuple[_ScoresBySplit, list[str]]]:
@@ -87,7 +96,7 @@ def deltas(grid: Grid, backbones: Iterable[str]) -> Table | None:
 
     costs = grid.default(grid.results["costs"]).dropna(subset="tokens").groupby("representation")["tokens"]
     tokens = {name: " / ".join(f"{count:.0f}" for count in sorted(set(counts))) for name, counts in costs}
-    models, rows = in_order(_with_users(grid, family(*backbones))), list[Row]()
+    models, rows = in_order(_with_users(grid, main_grid_names(*backbones))), list[Row]()
     for reader, backbone in product(grid.main_readers, dict.fromkeys(model.backbone for model in models)):
         variants = [model.name for model in models if model.backbone == backbone and model.variant != DENSE]
         for number, (base, members) in enumerate(_dense_groups(grid, reader, backbone, variants)):
@@ -135,7 +144,7 @@ def attributes(grid: Grid, world: str) -> Table | None:
     """Tables 2–4: the attributes of a world's objects, and their values."""
     values = grid.described.get(world, {}).get("attributes", {})
     columns = [f"{attribute} ({len(names)})" for attribute, names in values.items()]
-    return listing(columns, list(zip_longest(*values.values(), fillvalue="")), len(columns))
+    return table_without_gaps(columns, list(zip_longest(*values.values(), fillvalue="")), len(columns))
 
 
 def slot_recipes(grid: Grid) -> Table | None:
@@ -144,7 +153,7 @@ def slot_recipes(grid: Grid) -> Table | None:
     recipes = {model.label: by_name[model.name] for model in in_order(by_name)}
     settings = dict.fromkeys(setting for recipe in recipes.values() for setting in recipe)
     rows = [[setting, *(str(recipe.get(setting, "")) for recipe in recipes.values())] for setting in settings]
-    return listing(["Setting", *recipes], rows, 1)
+    return table_without_gaps(["Setting", *recipes], rows, 1)
 
 
 def steps(grid: Grid) -> Table | None:
@@ -160,12 +169,14 @@ def steps(grid: Grid) -> Table | None:
         [", ".join(model.label for model in in_order(names)), f"{tokens} × {width}", *cells]
         for (tokens, width, *cells), names in sorted(budgets.items(), key=lambda row: -row[0][0] * row[0][1])
     ]
-    return listing(["Models", "Tokens × width", *(Reader(name).label for name in grid.main_readers)], rows, 2)
+    return table_without_gaps(
+        ["Models", "Tokens × width", *(Reader(name).label for name in grid.main_readers)], rows, 2
+    )
 
 # %% ../../../nbs/vqa/report/paper_tables.ipynb #d271eec6
 def _deltas(key: str, which: str, *backbones: str) -> Item:
     title = f"COOD accuracy of {which} representations, relative to dense"
-    return TableItem(key, title, partial(deltas, backbones=backbones), representations=family(*backbones))
+    return TableItem(key, title, partial(deltas, backbones=backbones), representations=main_grid_names(*backbones))
 
 
 def _attributes(key: str, world: str) -> Item:

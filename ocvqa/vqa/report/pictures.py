@@ -19,7 +19,7 @@ from PIL import Image
 from ...core.errors import InputError
 from ...data.names import TEST_SETS
 from ...encoders.representations import in_order, representation
-from ...report.figures import WIDTH, add_legend, drawn, shortened, tinted
+from ...report.figures import WIDTH, add_legend, overlay_mask, shortened, styled_figure
 from ...report.grid import Grid
 from ...report.templates import PARTS, Html
 
@@ -67,17 +67,17 @@ def mask_cards(grid: Grid, limit: int = 4) -> Html:
         scene = sample["scene"]
         yield PARTS.scene(scene, sample["caption"])
         if truth := open_picture(grid, sample.get("mask")):
-            yield PARTS.scene(tinted(scene, truth, background=True), "true objects")
+            yield PARTS.scene(overlay_mask(scene, truth, background=True), "true objects")
         files = {representation(name): file for name, file in sample["slots"].items()}
         for model in in_order(sample["slots"]):
             if slots := open_picture(grid, files[model]):
-                yield PARTS.scene(tinted(scene, slots), model.label)
+                yield PARTS.scene(overlay_mask(scene, slots), model.label)
 
     strips = {grid.title(world): list(map(strip, _samples(grid, world, limit, True))) for world in grid.worlds}
     return PARTS.gallery("strips", strips)
 
 # %% ../../../nbs/vqa/report/pictures.ipynb #7facfb40
-@drawn
+@styled_figure
 def examples(grid: Grid, world: str) -> Figure | None:
     """Figures 6–8: scenes with their questions and answers."""
     samples = _samples(grid, world, 3)
@@ -136,7 +136,7 @@ def _height(world: dict) -> float:
     return 1.7 + max(1.4, 0.095 * min(100, max(map(len, world["attributes"].values()))))
 
 
-@drawn
+@styled_figure
 def split_figure(world: dict, title: str) -> Figure:
     """Which combinations each training split has, and which are held out. `world` has `attributes` and `splits`."""
     figure = Figure((WIDTH, _height(world)), layout="constrained")
@@ -184,7 +184,7 @@ def _draw_models(axes: Axes) -> None:
     axes.set_axis_off()
 
 # %% ../../../nbs/vqa/report/pictures.ipynb #caf2fc7e
-@drawn
+@styled_figure
 def benchmark(grid: Grid) -> Figure | None:
     """Figure 1: one world's splits (MOVi-C-style if it was run, as in the paper), and the path to an answer."""
     worlds = _with_splits(grid, ["movic", *grid.worlds])

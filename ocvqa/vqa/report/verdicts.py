@@ -17,13 +17,13 @@ import pandas as pd
 from ...data.names import TEST_SETS
 from ...encoders.representations import compose, representation
 from ...report.grid import Grid
-from ...report.ranking import mid_schedule, unfair
 from ...report.schemas import Reader
 from ...report.statistics import Term, mean
-from ...report.tables import NOT_RUN, UNCONVERGED, Table, listing, setting_text, significant
+from ...report.tables import NOT_RUN, UNCONVERGED, Table, setting_text, significant, table_without_gaps
 from ...report.templates import PARTS, Html
 from ..analysis.claims import CLAIMS, VERDICTS, Claim
 from ..analysis.deviations import Deviation
+from ..analysis.ranking import coordinates_warning, schedule_warning
 from .catalogue import ITEMS
 
 # %% ../../../nbs/vqa/report/verdicts.ipynb #07363035
@@ -37,7 +37,7 @@ def topics(deviations: Iterable[Deviation]) -> str:
 def verdict_counts(grid: Grid, judged: pd.DataFrame) -> Html:
     """How often each verdict was given, with the caveats that apply to all."""
     counts = judged["verdict"].value_counts()
-    caveats = [unfair(grid, grid.representations), mid_schedule(grid)]
+    caveats = [coordinates_warning(grid, grid.representations), schedule_warning(grid)]
     if deviating := topics(chain(*judged["deviations"])):
         scope = "Where that affects a claim, they can agree or differ at this scale, but not support or contradict it."
         caveats.insert(0, f"These runs deviate from the paper in: {deviating}. {scope}")
@@ -71,7 +71,7 @@ def verdict_table(grid: Grid, judged: pd.DataFrame, selected: Collection[str] = 
     if not all(effect.converged for effect in ran["effect"]):
         notes.append(UNCONVERGED)
     columns = [_case_labels(grid, *case) for case in cases]
-    return listing(["", "Finding", *columns], rows, 2, " ".join(notes)) if cases else None
+    return table_without_gaps(["", "Finding", *columns], rows, 2, " ".join(notes)) if cases else None
 
 # %% ../../../nbs/vqa/report/verdicts.ipynb #2b2d2bdc
 def runs_table(terms: Iterable[Term]) -> Table | None:
@@ -88,7 +88,7 @@ def runs_table(terms: Iterable[Term]) -> Table | None:
         run = source.train_images, TEST_SETS[source.test_set].label, checkpoint, ", ".join(map(str, sorted(scores)))
         rows.append([share, *names, *run, accuracy._replace(low=math.nan, high=math.nan)])
     headings = ["Weight", "Model", "Split", "Reader", "Training images", "Test set", "Checkpoint", "Seeds", "Accuracy"]
-    return listing(headings, rows, 8)
+    return table_without_gaps(headings, rows, 8)
 
 # %% ../../../nbs/vqa/report/verdicts.ipynb #4e8b14f9
 def _claim_section(grid: Grid, claim: Claim, ran: pd.DataFrame, selected: Collection[str]) -> Html:
@@ -99,10 +99,10 @@ def _claim_section(grid: Grid, claim: Claim, ran: pd.DataFrame, selected: Collec
         rows.append([*case, *verdict, row.effect, f"{row.ran} of {row.asked}", row.effect.seeds])
         details.append(PARTS.folded(f"The runs: {', '.join(case)}", runs_table(row.terms), kind="runs"))
     settings = {(topic, name, *map(setting_text, values)): None for topic, name, *values in chain(*ran["deviations"])}
-    if table := listing(["Topic", "Setting", "The paper preset", "This experiment"], list(settings), 4):
+    if table := table_without_gaps(["Topic", "Setting", "The paper preset", "This experiment"], list(settings), 4):
         details.append(PARTS.folded(f"The deviations that affect it ({len(settings)})", table))
     headings = ["World", "Backbone", "Verdict", "Because", "Deviates in", "Effect", "Comparisons", "Seeds"]
-    return PARTS.claim(claim, listing(headings, rows, 5), details)
+    return PARTS.claim(claim, table_without_gaps(headings, rows, 5), details)
 
 
 def evidence(grid: Grid, judged: pd.DataFrame, section: str, selected: Collection[str] = ITEMS) -> Html:

@@ -24,7 +24,7 @@ from ocvqa.data.datasets.audit import (
 )
 from ...data.datasets.config import DatasetConfig
 from ...data.datasets.frozen import FrozenSet
-from ...data.datasets.importing import open_folder
+from ...data.datasets.importing import open_dataset_folder
 from ...data.names import CROWDED
 from ...data.questions.question_sets import QuestionConfig, generate_questions, import_questions, load_questions
 from ...data.render.assets.catalog import check_assets
@@ -215,7 +215,7 @@ def _rendered(experiment: Experiment, world: World, seed: int | None) -> Iterato
 
 # %% ../../../nbs/vqa/stages/data.ipynb #d1c768ad
 def _unpacked(dataset: Dataset, frozen: FrozenSet) -> Dataset:
-    parts = frozen.standing_for
+    parts = frozen.by_job
     images = {name: [unpack_job(parts[job.name]) for job in jobs] for name, jobs in dataset.images.items()}
     questions = {}
     for name, job in dataset.questions.items():
@@ -234,7 +234,7 @@ def _of_world(experiment: Experiment, world: World, seed: int | None) -> list[Da
 def _imported(experiment: Experiment, config: DatasetConfig) -> Dataset:
     data, title = experiment.data, config.name or Path(config.path).name
     sizes = {"train": data.train, "val": data.val, "id": data.test, "cood": data.test}
-    folder = open_folder(config, sizes, data.hold_out, data.seed)
+    folder = open_dataset_folder(config, sizes, data.hold_out, data.seed)
     if data.crowded and CROWDED not in folder.entries:
         raise InputError(
             f"data.crowded: only worlds can be rendered with more objects, and {title} has no {CROWDED} set"

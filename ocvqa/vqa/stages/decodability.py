@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 
 from ...core.files import write_json
-from ...data.datasets.annotation_checks import coordinate_fault
+from ...data.datasets.annotation_checks import pixel_coords_error
 from ...data.stages import image_count
 from ...data.tokens import TokenStore
 from ...data.worlds.images import ImageSet
 from ...data.worlds.vocabulary import Vocabulary
+from ...encoders.encoding_jobs import dense_job
 from ...encoders.representations import DINOV2
-from ...encoders.stages import dense_job
 from ...engine.jobs import Job, Stage, Work
 from ...probing.benchmark import ProbeConfig
 from ...probing.heads import predict
@@ -59,7 +59,9 @@ def _decode(out: Path, vocabulary: Vocabulary, images: list[list[Path]], tokens:
     attributes = {attribute.name: attribute.names for attribute in vocabulary.attributes}
     sets = [ImageSet(shards) for shards in images]
     pictures = [(each.path(number), scene) for each in sets for number, scene in enumerate(each.scenes)]
-    is_misplaced = coordinate_fault(pictures, all(each.has_masks for each in sets))  # VQA itself needs no pixel_coords
+    is_misplaced = pixel_coords_error(
+        pictures, all(each.has_masks for each in sets)
+    )  # VQA itself needs no pixel_coords
     rows = [] if is_misplaced else decode_attributes(attributes, sets, [*map(TokenStore, tokens)])
     write_json(out / "probe.json", rows)
 

@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 from ...core.errors import InputError
 from ...core.settings import identity
 from ...data.tokens import Shape
-from ...encoders.grouping import oracle_jobs, pretraining_job, variant_jobs
+from ...encoders.encoding_jobs import dense_job, shape_of
+from ...encoders.grouping_jobs import oracle_jobs, pretraining_job, variant_jobs
 from ...encoders.representations import ORACLE
-from ...encoders.stages import dense_job, shape_of
-from ...engine.jobs import Job, Keyed, Stage, Together, Work
+from ...engine.jobs import GpuSharing, Job, Keyed, Stage, Work
 from ...models.flops import checkpoints, example_flops
 from ...models.reader import ReaderConfig, Resizer, named_reader
 from ...models.training.reader import Inputs, ReaderTraining, train_reader_steps
@@ -126,7 +126,7 @@ def _train_cost(
     }
 
 
-TRAIN = Stage("reader", _train, _train_cost, together=Together(_gpu_group, _training_steps, most=4))
+TRAIN = Stage("reader", _train, _train_cost, together=GpuSharing(_gpu_group, _training_steps, most=4))
 
 # %% ../../../nbs/vqa/stages/readers.ipynb #389b888d
 @cache

@@ -18,10 +18,10 @@ from ...core.files import read_json
 from ...core.settings import identity, plain
 from ...data.questions.question_sets import load_questions
 from ...data.worlds.images import ImageSet
-from ...encoders.grouping import SAMPLE_SETS, SAMPLES, has_slot_masks
+from ...encoders.encoding_jobs import dense_job
+from ...encoders.grouping_jobs import SAMPLE_SETS, SAMPLES, has_slot_masks
 from ...encoders.masks import SlotMasks
 from ...encoders.representations import BACKBONES
-from ...encoders.stages import dense_job
 from ...engine.jobs import Job, Stage, Work, walk
 from ...engine.store import read_record
 from ...report.results import write_results
@@ -122,7 +122,11 @@ def _worlds(datasets: Iterable[Dataset]) -> dict[str, dict[str, Any]]:
     worlds: dict[str, dict[str, Any]] = {}
     for dataset in sorted(dict.fromkeys(datasets), key=lambda each: each.seed or 0):
         attributes = {attribute.name: attribute.names for attribute in dataset.vocabulary.attributes}
-        world = {"title": dataset.title, "train_images": dataset.size("train"), "attributes": attributes}
+        world: dict[str, Any] = {
+            "title": dataset.title,
+            "train_images": dataset.size("train"),
+            "attributes": attributes,
+        }
         world = worlds.setdefault(dataset.world, world | {"is": dataset.identity, "splits": dataset.splits})
         if dataset.seed is not None:
             world.setdefault("draws", {})[str(dataset.seed)] = dataset.splits

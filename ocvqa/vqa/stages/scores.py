@@ -23,10 +23,10 @@ from ...data.questions.question_sets import load_questions
 from ...data.questions.tags import tag_questions
 from ...data.stages import image_count
 from ...data.worlds.images import ImageSet, Scene
-from ...data.worlds.splits import free_of, lookalikes
+from ...data.worlds.splits import lookalikes, scenes_without
 from ...data.worlds.vocabulary import Combination, Vocabulary
-from ...encoders.grouping import SAMPLE_SETS, SCORE_MASKS
-from ...encoders.stages import dense_job
+from ...encoders.encoding_jobs import dense_job
+from ...encoders.grouping_jobs import SAMPLE_SETS, SCORE_MASKS
 from ...engine.jobs import Job, Stage, Work
 from ...engine.store import read_record
 from ...report.statistics import mean, score_images
@@ -119,7 +119,7 @@ def tagged_questions(
     table = load_questions(folder).join(tag_questions(folder, vocabulary))
     table["scene_objects"] = np.array([len(scene["objects"]) for scene in scenes])[table["image"]]
     if alike:
-        table["no_lookalike"] = free_of(alike, scenes, vocabulary)[table["image"]]
+        table["no_lookalike"] = scenes_without(alike, scenes, vocabulary)[table["image"]]
     if shared:
         names = held_out_names(scenes, vocabulary, shared)
         table["held_out"] = [

@@ -18,7 +18,7 @@ from ....core.errors import OcvqaError
 from . import materials
 from .materials import add_node, connect, linear, sky_image
 from .objects import Model, load_model
-from ..config import PART_SLOTS, PlacedObject, RenderConfig, Shot
+from ..config import PART_SLOTS, PlacedObject, RenderConfig, RenderSpec
 from ...worlds.appearance import Background, Lamp, Look, Surface, fields_of, is_file
 from ...worlds.geometry import SENSOR, camera_axes, object_matrix, rotation
 
@@ -89,7 +89,7 @@ def _add_lamp(lamp: Lamp) -> None:
     _add(light, rotation(x=90 - lamp.elevation, z=lamp.azimuth))
 
 
-def _set_sky(world: Any, spec: Shot) -> None:
+def _set_sky(world: Any, spec: RenderSpec) -> None:
     tree = world.node_tree
     tree.nodes.clear()
     sky = add_node(tree, "Background", {"Color": (1, 1, 1, 1), "Strength": spec.lighting.ambient})
@@ -146,7 +146,7 @@ class BlenderScene:
             self._models[name] = load_model(name, self._part_kinds, self._up_axes.get(name))
         return self._models[name]
 
-    def render(self, spec: Shot, path: str) -> np.ndarray:
+    def render(self, spec: RenderSpec, path: str) -> np.ndarray:
         """Linear RGB and the object index, as float32 (height, width, 4). `path` is for a scratch EXR file."""
         scene = self._scene
         bpy.data.batch_remove([*scene.objects, *bpy.data.lights])
