@@ -13,11 +13,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import OcvqaError
+from ..core.errors import InputError, OcvqaError
 from ..core.files import size_text
 from ..core.seeding import rng_for
 from ..data.render.config import RenderConfig, render_spec
-from ..data.render.renderer import Renderer
+from ..data.render.renderer import Renderer, require_blender
 from ..data.worlds.sampling import propose_scenes
 from ..data.worlds.world import load_world
 from ..encoders.pretrained import Pretrained, has_bfloat16
@@ -27,6 +27,12 @@ from ..engine.store import check_locks
 
 # %% ../../nbs/api/doctor.ipynb #0627f002
 def _check_blender(device: str = "cpu") -> str:
+    try:
+        require_blender()
+    except InputError as error:
+        if os.environ.get("OCVQA_BLENDER_PYTHON"):
+            raise
+        return f"the probe and `quick` run without it, but {error}"
     world = load_world("clevrtex")
     with Renderer(world, RenderConfig(size=32, samples=1), device) as renderer:
         scenes = propose_scenes(world, world.vocabulary.combinations(), renderer.geometry, rng_for(0, "doctor"))
