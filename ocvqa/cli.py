@@ -201,12 +201,11 @@ def _export(args: Namespace) -> _Output:
     _argument("--column", "C", "the column that holds the model's answers, if the table has several"),
 )
 def _score(args: Namespace) -> _Output:
-    from ocvqa.api.own_model import named_predictions, score_predictions
+    from ocvqa.api.own_model import score_predictions
 
-    predictions = named_predictions(args.predictions, args.name, args.column)
     options = {"home": args.home, "workers": args.workers, "device": args.device}
-    choice = (args.world, args.split, args.seed)
-    result = score_predictions(args.experiment, parse_overrides(args.set), choice, **predictions, **options)
+    settings, choice = parse_overrides(args.set), (args.world, args.split, args.seed)
+    result = score_predictions(args.predictions, args.experiment, args.name, args.column, settings, choice, **options)
     paths = f"Results: {result['results']}\nReport:  {result['report']}"
     return _Output(result, _paragraphs(tabulate(result["scores"], "keys", floatfmt=".1f"), *result["notes"], paths))
 

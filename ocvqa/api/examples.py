@@ -35,7 +35,7 @@ from ..models.reader import Reader
 from ..models.training.loop import load_tensors
 from ..models.training.reader import load_reader
 from ..models.training.slots import load_slots
-from ..report.figures import WIDTH, overlay_mask, styled_figure
+from ..report.figures import WIDTH, Plot, figure_style, overlay_mask
 
 # %% ../../nbs/api/examples.ipynb #f6c0e4e6
 EXAMPLES = DATA / "method"
@@ -90,26 +90,19 @@ def label_overlay(scene: Image.Image, labels: Any) -> Image.Image:
     """`scene`, with one tint for each value among the `labels` of its patches (N,)."""
     return overlay_mask(scene, Image.fromarray(_square(labels).astype(np.uint8)))
 
-# %% ../../nbs/api/examples.ipynb #8154d4b5
-@styled_figure
-def _panels(rows: Mapping[str, Sequence[Any]], titles: Sequence[str]) -> Figure:
+# %% ../../nbs/api/examples.ipynb #1be1335e
+@figure_style()
+def panels(rows: Mapping[str, Sequence[Any]], titles: Sequence[str] = ()) -> display.Image:
+    """Rows of pictures by their labels, under the `titles` of the columns."""
     columns = max(map(len, rows.values()))
     side = min(1.9, WIDTH / columns)
     figure = Figure((side * columns, side * len(rows) + 0.3), layout="compressed")
-    grid = figure.subplots(
-        len(rows), columns, squeeze=False, subplot_kw={"xticks": [], "yticks": [], "frame_on": False}
-    )
+    no_frame = {"xticks": [], "yticks": [], "frame_on": False}
+    grid = figure.subplots(len(rows), columns, squeeze=False, subplot_kw=no_frame)
     for row, (label, pictures) in zip(grid, rows.items(), strict=True):
         row[0].set_ylabel(label)
         for axes, picture in zip(row, pictures, strict=False):
             axes.imshow(picture)
     for axes, title in zip(grid[0], titles, strict=False):
         axes.set_title("\n".join(textwrap.fill(part, int(16 * side)) for part in title.split("\n")))
-    return figure
-
-
-def panels(rows: Mapping[str, Sequence[Any]], titles: Sequence[str] = ()) -> display.Image:
-    """Rows of pictures by their labels, under the `titles` of the columns."""
-    plot = _panels(rows, titles)
-    assert plot
-    return display.Image(plot.save("jpeg", dpi=110), format="jpeg")
+    return display.Image(Plot(figure).save("jpeg", dpi=110), format="jpeg")

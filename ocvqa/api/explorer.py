@@ -120,9 +120,8 @@ class _Controls:
         labels = {"family": "Family", "combination": "About", "wrong": "Wrong", "right": "Right"}
         self.filters = {key: widgets.Dropdown(options=[ANY, *titles], description=text) for key, text in labels.items()}
         self.previous, self.next, self.ask = (widgets.Button(description=text) for text in ("Previous", "Next", "Ask"))
-        self.image = widgets.Text(
-            description="Image", placeholder="number", continuous_update=False, layout={"width": "14em"}
-        )
+        self.image = widgets.Text(description="Image", placeholder="number", continuous_update=False)
+        self.image.layout.width = "14em"
         self.question = widgets.Text(placeholder="Type a question about this image", layout={"width": "30em"})
         self.count, self.message, self.card, self.masks = widgets.Label(), *(widgets.HTML() for _ in range(3))
         lines = [
@@ -165,7 +164,6 @@ class _Explorer:
             dropdown.value = chosen
         self.apply_filters()
         self.show(0)
-        self.controls.message.value = ""
 
     def apply_filters(self) -> None:
         filters = {key: dropdown.value or ANY for key, dropdown in self.controls.filters.items()}

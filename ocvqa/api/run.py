@@ -118,10 +118,8 @@ class Diagnosis:
             "By number of objects": self.by_objects,
             "Weakest combinations": self.by_combination,
         }
-        heads = (
-            VIEWS.titled(title, Html(table[:6].to_html(index=False, float_format="%.1f")))
-            for title, table in tables.items()
-        )
+        previews = {title: table[:6].to_html(index=False, float_format="%.1f") for title, table in tables.items()}
+        heads = (VIEWS.titled(title, Html(preview)) for title, preview in previews.items())
         scenes = (VIEWS.failure(self._picture(scene["image"]), scene) for scene in self.worst.to_dict("records"))
         return VIEWS.row(heads) + VIEWS.titled("Worst scenes", Html("".join(scenes)))
 
@@ -140,22 +138,6 @@ def referenced_combinations(run: "RunView", questions: pd.DataFrame, set_name: s
     scenes = [combinations_in(scene, run.files.vocabulary) for scene in run.scenes(set_name)]
     pairs = zip(questions["image"], questions["objects"], strict=True)
     return [{" ".join(scenes[image][number]) for number in objects} for image, objects in pairs]
-
-
-def _diagnose(run: "RunView", set_name: str, worst: int) -> Diagnosis:
-    table, scenes, vocabulary = run.predictions(set_name), run.scenes(set_name), run.files.vocabulary
-    seen = combinations_seen(run.scenes("train")[: run.columns["train_images"]], vocabulary)
-    combinations = table.assign(combination=referenced_combinations(run, table, set_name)).explode("combination")
-    object_counts = table.assign(objects=[len(scenes[image]["objects"]) for image in table["image"]])
-    return Diagnosis(
-        by_combination=_accuracy_by(combinations, "combination").sort_values("accuracy", ignore_index=True),
-        by_objects=_accuracy_by(object_counts, "objects"),
-        mistakes=commonest(confusions(table, vocabulary)),
-        leans=bias_toward_seen(table, scenes, vocabulary, seen),
-        worst=pd.DataFrame(worst_scenes(table, worst)).rename(columns={"number": "image"}),
-        _run=run,
-        _set_name=set_name,
-    )
 
 # %% ../../nbs/api/run.ipynb #c3455673
 _text_encoder = cache(TextEncoder)  # shared by all runs: T5 takes seconds to load
@@ -269,7 +251,19 @@ class RunView(RunData):
 
     def diagnose(self, name: str = "cood", worst: int = 3) -> Diagnosis:
         """Where it fails on a set: accuracy by combination and by objects, its mistakes, and its `worst` scenes."""
-        return _diagnose(self, name, worst)
+        table, scenes, vocabulary = self.predictions(name), self.scenes(name), self.files.vocabulary
+        seen = combinations_seen(self.scenes("train")[: self.columns["train_images"]], vocabulary)
+        combinations = table.assign(combination=referenced_combinations(self, table, name)).explode("combination")
+        object_counts = table.assign(objects=[len(scenes[image]["objects"]) for image in table["image"]])
+        return Diagnosis(
+            by_combination=_accuracy_by(combinations, "combination").sort_values("accuracy", ignore_index=True),
+            by_objects=_accuracy_by(object_counts, "objects"),
+            mistakes=commonest(confusions(table, vocabulary)),
+            leans=bias_toward_seen(table, scenes, vocabulary, seen),
+            worst=pd.DataFrame(worst_scenes(table, worst)).rename(columns={"number": "image"}),
+            _run=self,
+            _set_name=name,
+        )
 
     @cached_property
     def _training_words(self) -> set[str]:

@@ -124,11 +124,9 @@ class SceneView:
         return pd.DataFrame(self.description["objects"], columns=list(self._vocabulary.names))
 
     def _repr_html_(self) -> str:
-        objects = self.objects
+        objects, file_name = self.objects, self.description["image_filename"]
         numbered = highlight_objects(self.image, self.description, self.mask, objects.index)
-        original = VIEWS.figure(
-            self.image, self.description["image_filename"], alt=f"A scene of {len(objects)} objects"
-        )
+        original = VIEWS.figure(self.image, file_name, alt=f"A scene of {len(objects)} objects")
         listing = VIEWS.table(["object", *objects], objects.itertuples())
         return VIEWS.row([original, VIEWS.figure(numbered, alt="The same scene, with its objects numbered"), listing])
 
@@ -154,9 +152,8 @@ class SceneView:
             call += ": " + ", ".join(part for _, part in selected)
             selected = {owner for owner, _ in selected}
         alt = f"The scene, with these objects selected: {', '.join(map(str, selected)) or 'none'}"
-        return VIEWS.figure(
-            highlight_objects(self.image, self.description, self.mask, selected), call, width=140, alt=alt
-        )
+        picture = highlight_objects(self.image, self.description, self.mask, selected)
+        return VIEWS.figure(picture, call, width=140, alt=alt)
 
 # %% ../../nbs/api/views.ipynb #23850454
 FAMILIES = {

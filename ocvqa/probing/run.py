@@ -92,9 +92,8 @@ def _row(resolved: Resolved, entry_name: str, user_name: str | None, suffix: str
     if user_name is not None:
         point_name = encoder.name.removeprefix(entry_name) if encoder else ""  # such as "@3" for layer 3
         name, sweep = user_name + point_name + suffix, user_name + suffix
-    return Row(
-        name, representation, encoder, encoder.point._replace(sweep=sweep) if encoder and encoder.point else None
-    )
+    point = encoder.point._replace(sweep=sweep) if encoder and encoder.point else None
+    return Row(name, representation, encoder, point)
 
 
 def resolve_rows(encoders: Sequence[tuple[Any, Any]], variants: Sequence[str], changes: Mapping[str, Any]) -> list[Row]:
@@ -128,9 +127,8 @@ def _description(row: Row, shard: Job, slot_model: Job | None, home: Path) -> di
     chosen = {"size": config.size, "final_norm": config.final_norm} | identity(config)
     chosen = {key: value for key, value in chosen.items() if key not in ("source", "revision", "precision", "weights")}
     # K-means works on the tokens' inner products, and mask pooling is one product with the masks.
-    grouping_flops = (
-        {"kmeans": tokens, "true-masks": shape[0], "slot-masks": shape[0]}.get(shard.kind, 0) * tokens * width
-    )
+    products = {"kmeans": tokens, "true-masks": shape[0], "slot-masks": shape[0]}.get(shard.kind, 0)  # for each token
+    grouping_flops = products * tokens * width
     if slot_model:
         grouping_flops += slot_flops(slot_model.values["config"], encoder.shape)
         fields["pretrain_flops"] = slot_model.work["pretrain_flops"]

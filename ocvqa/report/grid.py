@@ -252,9 +252,8 @@ class Comparison(NamedTuple):
     def at_equal(self, axis: Axis, first: Representation, second: Representation) -> Delta:
         cells = self.cell(first), self.cell(second)
         budget = min(max(self.grid.budgets(*cell, axis), default=0) for cell in cells)
-        return (
-            statistics.difference(*(self.grid.at_budget(*cell, budget, axis) for cell in cells)) if budget else Delta()
-        )
+        scores = (self.grid.at_budget(*cell, budget, axis) for cell in cells)
+        return statistics.difference(*scores) if budget else Delta()
 
     def at_half(self, first: Representation, second: Representation) -> Delta:
         return statistics.difference(*(self.grid.at_half(*self.cell(model)) for model in (first, second)))

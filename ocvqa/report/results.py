@@ -72,9 +72,8 @@ def _published(cells: pd.DataFrame, path: Path) -> Results | None:
         return None
     experiment = read_experiment(PAPER.with_name("protocol.json"))
     sizes = table["world"].map({name: world["train_images"] for name, world in experiment["worlds"].items()})
-    table = check_table(
-        table.assign(seed=0, train_images=sizes, step=0, flops=np.nan, n=np.nan), SCHEMAS["results"], path
-    )
+    table = table.assign(seed=0, train_images=sizes, step=0, flops=np.nan, n=np.nan)
+    table = check_table(table, SCHEMAS["results"], path)
     budgets = pd.DataFrame(
         {"representation": name, "reader": reader, "tokens": row["tokens"], "width": row["width"], "steps": steps}
         for row in experiment["steps"]

@@ -41,9 +41,8 @@ def sweep_curves(scores: Sequence[SweepScore], label: str, kinds: tuple[str, str
     rows, columns = math.ceil(len(panels) / 3), min(3, len(panels))
     figure = Figure((WIDTH if columns > 1 else 4.2, 0.6 + 2.2 * rows), layout="constrained")
     for index, (title, axis) in enumerate(panels, 1):
-        axes = figure.add_subplot(
-            rows, columns, index, title=shortened(title, 45), xlabel=axis.capitalize(), ylabel=label
-        )
+        axes = figure.add_subplot(rows, columns, index)
+        axes.set(title=shortened(title, 45), xlabel=axis.capitalize(), ylabel=label)
         shown = sorted((s for s in scores if (s.panel, s.point.axis) == (title, axis)), key=lambda s: s.point.x)
         for sweep in dict.fromkeys(score.point.sweep for score in shown):
             numbers = [(score.point.x, score.seen, *score.unseen[:3]) for score in shown if score.point.sweep == sweep]

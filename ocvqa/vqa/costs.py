@@ -7,6 +7,7 @@ __all__ = ['FORMAT', 'FILE', 'calibrate', 'Rates', 'save_rates', 'read_rates', '
 
 # %% ../../nbs/vqa/costs.ipynb #9bf407c6
 import time
+import timeit
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -18,14 +19,9 @@ from ..encoders.pretrained import inference
 from ..engine.jobs import Job
 
 # %% ../../nbs/vqa/costs.ipynb #c0bf345a
-def _fastest(work: Callable[[], object], budget: float = 0.3) -> float:
+def _fastest(work: Callable[[], object]) -> float:
     """The least CPU time that `work` takes in repeated tries, which is the measure least moved by other programs."""
-    times: list[float] = []
-    while sum(times) < budget:
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times)
+    return min(timeit.repeat(work, timer=time.process_time, repeat=40, number=1))
 
 
 def calibrate() -> dict[str, float]:
