@@ -1,12 +1,17 @@
 """tools/freeze.py has the recipe of every shipped frozen set."""
 
 import runpy
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from ocvqa import InputError
-from ocvqa.data.datasets.frozen import frozen_names, frozen_set
+from ocvqa.core.files import write_json
+from ocvqa.data.datasets.frozen import frozen_names, frozen_set, unpack
+from ocvqa.data.worlds.images import ImageSet
 
 
 @pytest.fixture(scope="module")
@@ -20,6 +25,22 @@ def test_a_recipe_gives_the_keys_that_were_frozen(name, tool):
     _, jobs = tool["recipe"](name)
     shipped = {Path(part.file).name: part.stands_for for part in frozen_set(name).parts}
     assert {file: job.name for file, job in jobs.items()} == shipped
+
+
+def test_packing_is_reproducible_and_changes_only_the_image_a_little(tool, tmp_path):
+    unpack(tmp_path / "pool", frozen_set("movic-pool-1").parts[0])
+    images, shard = ImageSet([tmp_path / "pool"]), tmp_path / "one"
+    write_json(shard / "scenes.json", {"scenes": [images.scenes[0] | {"image_filename": "a.png"}]})
+    for folder, picture in ("images", images.image(0)), ("masks", Image.fromarray(images.mask(0))):
+        (shard / folder).mkdir()
+        picture.save(shard / folder / "a.png")
+    for name in ("a.zip", "b.zip"):
+        tool["pack_shard"](shard, tmp_path / name)
+    assert (tmp_path / "a.zip").read_bytes() == (tmp_path / "b.zip").read_bytes()
+    shutil.unpack_archive(tmp_path / "a.zip", tmp_path / "back")
+    back = ImageSet([tmp_path / "back"])
+    assert back.scenes[0]["objects"] == images.scenes[0]["objects"] and (back.mask(0) == images.mask(0)).all()
+    assert np.abs(np.asarray(back.image(0), int) - np.asarray(images.image(0))).mean() < 3
 
 
 def test_an_unknown_set_and_an_existing_folder_are_refused(tool, tmp_path):

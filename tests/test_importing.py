@@ -12,8 +12,8 @@ from scipy.spatial.transform import Rotation
 from ocvqa.core.errors import InputError
 from ocvqa.core.files import DATA, write_json
 from ocvqa.data.datasets.audit import combinations_in
-from ocvqa.data.datasets.config import DatasetConfig
 from ocvqa.data.datasets.importing import import_shard, open_dataset_folder
+from ocvqa.data.datasets.layouts import DatasetConfig
 from ocvqa.data.questions.question_sets import load_questions
 from ocvqa.data.worlds.images import ImageSet
 from ocvqa.engine.jobs import walk

@@ -5,16 +5,22 @@ That is why the sets are shipped, and why a changed world gets a new version rat
 """
 
 import argparse
+import io
+import json
 import shutil
 import sys
+import zipfile
 from pathlib import Path
 
+from PIL import Image
+
 from ocvqa.core.errors import InputError, OcvqaError, unknown
-from ocvqa.core.files import write_json
+from ocvqa.core.files import read_json, write_json
 from ocvqa.core.progress import track
 from ocvqa.core.settings import plain
-from ocvqa.data.datasets.frozen import FORMAT, MANIFEST, FrozenFile, FrozenSet, frozen_names, frozen_set, pack_shard
+from ocvqa.data.datasets.frozen import FORMAT, MANIFEST, FrozenFile, FrozenSet, frozen_names, frozen_set
 from ocvqa.data.stages import render_jobs
+from ocvqa.data.worlds.images import ImageSet
 from ocvqa.data.worlds.world import World, load_world
 from ocvqa.engine.jobs import Job
 from ocvqa.engine.runner import run_jobs
@@ -25,6 +31,7 @@ from ocvqa.vqa.stages.data import datasets_of
 
 POOL_IMAGES, POOL_SHARD = 1000, 250
 SIZE_UNITS = ("images", "questions", "strings", "length")  # the units of a job's work that describe its output
+QUALITY = 82  # of the WebP images, with which all sets fit in 35 MB
 
 
 def recipe(name: str) -> tuple[World, dict[str, Job]]:
@@ -48,6 +55,23 @@ def recipe(name: str) -> tuple[World, dict[str, Job]]:
         files |= {f"{set_name}-{number}.zip": job for number, job in enumerate(jobs)}
     files |= {f"{set_name}.parquet": job for set_name, job in dataset.questions.items()}
     return load_world(dataset.world), files
+
+
+def pack_shard(shard: Path, archive: Path) -> None:
+    """Write the rendered `shard` as one zip file. It holds no dates, so equal shards give equal bytes."""
+    images, described = ImageSet([shard]), read_json(shard / "scenes.json")
+    files: dict[str, bytes] = {}
+    for number, scene in enumerate(described["scenes"]):
+        stem = Path(scene["image_filename"]).stem
+        scene["image_filename"] = f"{stem}.webp"
+        picture, mask = io.BytesIO(), io.BytesIO()
+        images.image(number).save(picture, "webp", quality=QUALITY, method=6)
+        Image.fromarray(images.mask(number)).save(mask, "png", optimize=True)
+        files |= {f"images/{stem}.webp": picture.getvalue(), f"masks/{stem}.png": mask.getvalue()}
+    files["scenes.json"] = json.dumps(described, separators=(",", ":")).encode()
+    with zipfile.ZipFile(archive, "w") as packed:
+        for name, data in files.items():
+            packed.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, 9)
 
 
 def freeze(name: str, out: Path, home: Path) -> FrozenSet:

@@ -118,11 +118,9 @@ def identity(value: Any) -> Any:
     """`value` as plain data for a key, with no class name and no needless default in it."""
     if dataclasses.is_dataclass(value):
         cls: Any = type(value)
-        changed = {field.name for field in dataclasses.fields(cls) if getattr(value, field.name) != _default(field)}
-        keyed = changed | always_keyed(cls)
-        return {
-            field.name: identity(getattr(value, field.name)) for field in dataclasses.fields(cls) if field.name in keyed
-        }
+        items = [(field, getattr(value, field.name)) for field in dataclasses.fields(cls)]
+        keyed = always_keyed(cls) | {field.name for field, item in items if item != _default(field)}
+        return {field.name: identity(item) for field, item in items if field.name in keyed}
     if isinstance(value, Mapping):
         return {key: identity(item) for key, item in value.items()}
     return [identity(item) for item in value] if isinstance(value, list | tuple) else plain(value)

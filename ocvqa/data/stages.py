@@ -9,10 +9,10 @@ __all__ = ['RENDER', 'IMPORT', 'UNPACK', 'image_count', 'render_jobs', 'import_j
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from .datasets.config import Entry
 from .datasets.export import check_output_folder, has_our_script, write_images_and_script
 from .datasets.frozen import FrozenFile, FrozenSet, frozen_names, frozen_set, unpack
 from .datasets.importing import import_shard
+from .datasets.layouts import Entry
 from .render.config import RenderConfig
 from .render.renderer import require_blender
 from .render.shards import render_shard

@@ -89,12 +89,8 @@ def _submit(call: Call, cluster: ClusterConfig, device: str, local_threads: int)
     wanted = cluster.resources_for(call.provenance["kind"], device)
     # Job numbers come round again, and an earlier job's result would then pass for this one's.
     folder = call.artifact.home / "logs" / "cluster" / f"{call.artifact.name}-{uuid.uuid4().hex[:8]}"
-    executor = submitit.AutoExecutor(
-        folder,
-        cluster=cluster.executor,
-        slurm_max_num_timeout=cluster.max_requeues + 1,
-        local_max_num_timeout=cluster.max_requeues + 1,
-    )
+    tries = cluster.max_requeues + 1
+    executor = submitit.AutoExecutor(folder, cluster.executor, slurm_max_num_timeout=tries, local_max_num_timeout=tries)
     names = {f"slurm_{key}": getattr(wanted, key) for key in ("partition", "account", "qos", "constraint")}
     executor.update_parameters(
         name=f"ocvqa-{call.artifact.name.replace('/', '-')}",

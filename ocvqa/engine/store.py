@@ -66,12 +66,8 @@ def _begin(folder: Path, provenance: dict[str, Any]) -> dict[str, Any]:
             return earlier | {"made": True}
         last = max(path.stat().st_mtime for path in folder.rglob("*"))
         seconds = earlier["seconds"] + last - (folder / RECORD).stat().st_mtime
-    record = {
-        "version": FORMAT,
-        **provenance,
-        "seconds": seconds,
-        "cpu_seconds": seconds * provenance.get("threads", 1),
-    }
+    cpu_seconds = seconds * provenance.get("threads", 1)
+    record = {"version": FORMAT, **provenance, "seconds": seconds, "cpu_seconds": cpu_seconds}
     write_json(folder / RECORD, record)
     return record
 
@@ -200,18 +196,15 @@ def check_locks(home: Path, across_machines: bool = False) -> None:
         path = Path(folder, "lock")
         try:
             with FileLock(path):
-                if (
-                    path.stat().st_size
-                ):  # filelock has fallen back on a file with our PID, which a kill would leave behind
+                if path.stat().st_size:  # filelock's fallback is a file with our PID, which a kill would leave behind
                     raise OSError("flock is not implemented")
                 with contextlib.suppress(Timeout), FileLock(path).acquire(blocking=False):
                     raise InputError(f"{home}: its file system ignores locks; {advice}")
         except (OSError, NotImplementedError) as error:
             raise InputError(f"{home}: its file system has no locks ({error}); {advice}") from None
     if across_machines:
-        mounts = [
-            mount for mount in psutil.disk_partitions(all=True) if home.resolve().is_relative_to(mount.mountpoint)
-        ]
+        resolved = home.resolve()
+        mounts = [mount for mount in psutil.disk_partitions(all=True) if resolved.is_relative_to(mount.mountpoint)]
         options = max(mounts, key=lambda mount: len(mount.mountpoint)).opts.split(",") if mounts else []
         if local := _LOCAL_LOCKS.intersection(options):
             raise InputError(f"{home}: is mounted with {min(local)}, so other machines do not see its locks; {advice}")

@@ -19,7 +19,6 @@ import traceback
 from collections.abc import Callable, Mapping
 from queue import Empty, SimpleQueue
 
-import cloudpickle
 import psutil
 from tqdm import tqdm
 
@@ -123,6 +122,8 @@ class Worker:
 
     def submit(self, function: Callable[[], object]) -> None:
         """Have it call `function`, and do not wait."""
+        import cloudpickle  # a separate Python for Blender lacks it, and imports this module
+
         pickled = cloudpickle.dumps(function)
         with contextlib.suppress(OSError):  # it has died, which `next_finished` reports
             pickle.dump(pickled, self._requests)  # as bytes, so that this write does not wait for the imports

@@ -16,10 +16,9 @@ from ..core.errors import InputError, unknown
 from ..core.seeding import rng_for
 from ..core.settings import parse
 from ..data.datasets.annotation_checks import pixel_coords_error
-from ..data.datasets.config import DatasetConfig, Entry
 from ..data.datasets.frozen import frozen_set
 from ..data.datasets.importing import part_for_tests, read_parts, set_names
-from ..data.datasets.layouts import DatasetPart
+from ..data.datasets.layouts import DatasetConfig, DatasetPart, Entry
 from ..data.stages import import_jobs, unpack_job
 from ..data.worlds.images import object_xy
 from ..data.worlds.vocabulary import Vocabulary, fold

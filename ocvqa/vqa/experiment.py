@@ -20,7 +20,7 @@ from pydantic import BeforeValidator, Field, StringConstraints
 from ..core.errors import InputError, unknown
 from ..core.files import DATA, check_version, located, read_toml
 from ..core.settings import Count, Whole, identity, merge, parse, plain, settings
-from ..data.datasets.config import DatasetConfig
+from ..data.datasets.layouts import DatasetConfig
 from ..data.questions.question_sets import QuestionConfig
 from ..data.render.config import RenderConfig
 from ..data.worlds.hold_out_rules import Rules

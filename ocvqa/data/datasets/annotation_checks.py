@@ -16,8 +16,7 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from ...core.errors import InputError, unknown
-from .config import DatasetConfig, Entry
-from .layouts import official_name
+from .layouts import DatasetConfig, Entry, official_name
 from ..worlds.images import Scene, object_xy, read_rgb, upright_size
 
 # %% ../../../nbs/data/datasets/annotation_checks.ipynb #58f96a6b
@@ -88,9 +87,8 @@ def pixel_coords_error(pictures: Iterable[tuple[Path, Scene]], has_masks: bool) 
             if not (0 <= x <= width and 0 <= y <= height):
                 outside.append(f"object {number} of {path.name} is at ({x:g}, {y:g}), in {width} × {height} pixels")
     if len(outside) > len(relative) / 10:
-        return (
-            f"the pixel_coords of {len(outside):,} of {len(relative):,} objects lie outside the picture: {outside[0]}"
-        )
+        share = f"{len(outside):,} of {len(relative):,}"
+        return f"the pixel_coords of {share} objects lie outside the picture: {outside[0]}"
     if len(relative) >= 10 and np.max(relative) < 0.5:
         return f"the pixel_coords of all {len(relative):,} objects lie in the top left quarter of the picture"
     return None

@@ -21,9 +21,11 @@ from ...core.progress import track
 from ...core.seeding import rng_for
 from .annotation_checks import check_colours, drop_attributes
 from .audit import check_leaks, combinations_in
-from .config import DatasetConfig, Entry
 from .export import read_description
-from .layouts import SETS, DatasetPart, bin_sizes, find_parts, official_split, unknown_parts
+
+from ocvqa.data.datasets.layouts import (  # isort: skip
+    SETS, DatasetConfig, DatasetPart, Entry, bin_sizes, find_parts, official_split, unknown_parts,
+)  # fmt: skip
 from .mask_files import read_mask
 from ..questions.clevr_files import infer_vocabulary
 from ..questions.scene_index import Lexicon

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from ...core.errors import InputError
-from .config import Entry
+from .layouts import Entry
 from ..worlds.images import object_xy, read_raw
 
 # %% ../../../nbs/data/datasets/mask_files.ipynb #6f325af7
@@ -45,11 +45,9 @@ def _match_regions(values: np.ndarray, points: np.ndarray) -> np.ndarray:
 
     regions = [values == value for value in np.unique(values) if value != _background(values)]
     distances = [np.linalg.norm(np.argwhere(region)[:, None, ::-1] + 0.5 - points, axis=2) for region in regions]
-    costs = np.reshape(
-        [distance.min(0) + 0.2 * distance.mean(0) for distance in distances], (len(regions), len(points))
-    )
+    costs = [distance.min(0) + 0.2 * distance.mean(0) for distance in distances]
     mask = np.zeros(values.shape, np.uint8)
-    for region, obj in zip(*linear_sum_assignment(costs), strict=True):
+    for region, obj in zip(*linear_sum_assignment(np.reshape(costs, (len(regions), len(points)))), strict=True):
         mask[regions[region]] = obj + 1
     return mask
 

@@ -23,15 +23,9 @@ from .executor import answer_text
 from .programs import Program, parse_program
 from .scene_index import Lexicon, as_integer, lower_keys
 from ..worlds.images import Scene
-from ocvqa.data.worlds.vocabulary import (
-    NOUN,
-    RESERVED,
-    Term,
-    Vocabulary,
-    by_spelling,
-    fold,
-    split_part_name,
-    spoken_part_name,
+
+from ocvqa.data.worlds.vocabulary import (  # isort: skip
+    NOUN, RESERVED, Term, Vocabulary, by_spelling, fold, split_part_name, spoken_part_name,
 )  # fmt: skip
 
 # %% ../../../nbs/data/questions/clevr_files.ipynb #fbdf925b

@@ -34,9 +34,8 @@ def _lines(scenes: Sequence[Scene], generator: Generator) -> Iterator[str]:
         image = {key: scene[key] for key in ("image_index", "image_filename", "split") if key in scene}
         for question in generator.ask(scene):
             fields = {key: getattr(question, key) for key in ("question", "answer", "family", "template")}
-            head = json.dumps(
-                {"question_index": number, "image_index": position} | image | fields, separators=(",", ":")
-            )
+            record = {"question_index": number, "image_index": position} | image | fields
+            head = json.dumps(record, separators=(",", ":"))
             yield f'{head[:-1]},"program":{program_json(question.program)}}}'
             number += 1
 

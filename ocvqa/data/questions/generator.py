@@ -21,7 +21,7 @@ from .descriptions import DescribedScene, QuestionLexicon
 from .executor import answer_text
 from .programs import Program
 from .scene_index import members
-from .search import Attempt, DeadEnd, Form, forms, search
+from .search import Attempt, Form, forms, random_attempts
 from .templates import FAMILIES, family_templates
 from .wording import SentenceWriter, write_program
 from ..worlds.images import Scene
@@ -159,15 +159,10 @@ class Generator:
         self, form: Form, scene: DescribedScene, draw: Callable[[], float], kept: dict[Hashable, Question]
     ) -> None:
         """Add a question of this form to `kept`, if a few attempts give one that is new and keeps the balance."""
-        for _ in range(self.config.attempts):
-            try:
-                attempt = Attempt(form, scene, draw, self.config.max_filters)
-                answer = search(attempt)
-            except DeadEnd:
-                continue
+        for attempt, result in random_attempts(form, scene, self.config.max_filters, draw, self.config.attempts):
             key = (form.name, *attempt.slots.values())
-            group = key if self.config.balance == "string" else balance_group(attempt, answer)
-            if key not in kept and self.balance.accept(group, answer):
-                words = self.writer.sentence(attempt), answer_text(answer)
+            group = key if self.config.balance == "string" else balance_group(attempt, result)
+            if key not in kept and self.balance.accept(group, result):
+                words = self.writer.sentence(attempt), answer_text(result)
                 kept[key] = Question(*words, *labels(form), members(attempt.objects), write_program(attempt))
                 return

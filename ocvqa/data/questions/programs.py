@@ -118,9 +118,8 @@ def _parse_step(node: Any, names: Mapping[str, str], place: str) -> Step:
     values = fields.get("value_inputs") or fields.get("side_inputs") or []
     if not isinstance(function, str):
         raise InputError(f"{place} needs the name of its operator under 'function' or 'type'")
-    sources = (
-        tuple(source for source in map(as_integer, inputs) if source is not None) if isinstance(inputs, list) else ()
-    )
+    numbers = map(as_integer, inputs) if isinstance(inputs, list) else ()
+    sources = tuple(number for number in numbers if number is not None)
     if not isinstance(inputs, list) or len(sources) < len(inputs):
         raise InputError(f"{place}: 'inputs' must be a list of step numbers")
     if not isinstance(values, list) or len(values) > 1 or not all(isinstance(value, str) for value in values):

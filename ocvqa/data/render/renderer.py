@@ -16,15 +16,12 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import threading
-import time
 from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import psutil
 from PIL import Image
 
 from ...core.errors import InputError, OcvqaError
@@ -34,6 +31,7 @@ from .config import PART_SLOTS, RenderConfig, RenderSpec
 from ..worlds.appearance import is_file
 from ..worlds.geometry import Geometry
 from ..worlds.world import World, assets_of
+from ...engine.subprocesses import die_with
 
 # %% ../../../nbs/data/render/renderer.ipynb #682c044a
 APT_LINE = "sudo apt-get install -y libgl1 libx11-6 libxext6 libxfixes3 libxi6 libxrender1 libxkbcommon0 libsm6 libice6"
@@ -104,17 +102,9 @@ class _Service:
         np.save(path, self.scene.render(parse(RenderSpec, spec, "the scene"), f"{path}.exr"))
 
 # %% ../../../nbs/data/render/renderer.ipynb #04db8905
-def _exit_with(parent: int) -> None:
-    with contextlib.suppress(psutil.NoSuchProcess):
-        process = psutil.Process(parent)
-        while process.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(0.5)
-    os._exit(1)
-
-
 def serve(parent: int) -> None:
     """Answer requests from stdin until it closes or the process `parent` ends."""
-    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    die_with(parent)
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Blender's own output goes to the log
     service = _Service()
@@ -183,13 +173,8 @@ class Renderer:
 
     def __init__(self, world: World, config: RenderConfig, device: str = "cpu", threads: int = 1) -> None:
         check_assets(world)
-        self._setup = {
-            "config": plain(config),
-            "part_kinds": world.part_kinds,
-            "up_axes": world.up_axes(),
-            "device": device,
-            "threads": threads,
-        }
+        assets = {"part_kinds": world.part_kinds, "up_axes": world.up_axes()}
+        self._setup = {"config": plain(config), **assets, "device": device, "threads": threads}
         self._geometries: dict[str, Geometry] = {}
         self._worker = _Worker()
         try:

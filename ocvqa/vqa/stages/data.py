@@ -22,9 +22,9 @@ from ocvqa.data.datasets.audit import (
     check_leaks,
     contact_sheet,
 )
-from ...data.datasets.config import DatasetConfig
 from ...data.datasets.frozen import FrozenSet
 from ...data.datasets.importing import open_dataset_folder
+from ...data.datasets.layouts import DatasetConfig
 from ...data.names import CROWDED
 from ...data.questions.question_sets import QuestionConfig, generate_questions, import_questions, load_questions
 from ...data.render.assets.catalog import check_assets

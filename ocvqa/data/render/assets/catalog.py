@@ -8,10 +8,11 @@ __all__ = ['FAMILIES', 'MONKEY', 'HDRIS', 'builtin_shapes', 'check_assets']
 # %% ../../../../nbs/data/render/assets/catalog.ipynb #9b2a235c
 import functools
 import importlib
+from inspect import isfunction
 from pathlib import Path
 
 from ....core.errors import InputError, unknown
-from .meshes import Shape, shapes_in
+from .meshes import Piece, Shape
 from .textures import TEXTURES
 from ...worlds.appearance import is_file
 from ...worlds.images import read_rgb
@@ -26,9 +27,9 @@ HDRIS = ("city", "courtyard", "forest", "interior", "night", "studio", "sunrise"
 @functools.cache
 def builtin_shapes(family: str) -> dict[str, Shape]:
     """The shapes of one family, by the names that a TOML file uses. Empty if there is no such family."""
-    module = importlib.import_module(f"ocvqa.data.render.assets.{family}") if family in FAMILIES else None
-    shapes = shapes_in(vars(module)) if module else {}
-    return {f"{family}/{name}": shape for name, shape in shapes.items()}
+    names = vars(importlib.import_module(f"ocvqa.data.render.assets.{family}")) if family in FAMILIES else {}
+    public = {f"{family}/{name}": item for name, item in names.items() if isfunction(item) and not name.startswith("_")}
+    return {name: item for name, item in public.items() if item.__annotations__ == {"return": list[Piece]}}
 
 # %% ../../../../nbs/data/render/assets/catalog.ipynb #04135694
 def _check_name(field: str, name: str, place: str) -> None:

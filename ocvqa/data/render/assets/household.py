@@ -18,20 +18,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image, ImageChops, ImageDraw, ImageFont
 
-from ocvqa.data.render.assets.meshes import (
-    TYRE,
-    Paint,
-    Piece,
-    box,
-    extrude,
-    lathe,
-    loft,
-    oval,
-    sphere,
-    spline,
-    torus,
-    tube,
-    with_mirrors,
+from ocvqa.data.render.assets.meshes import (  # isort: skip
+    TYRE, Paint, Piece, box, extrude, lathe, loft, oval, sphere, spline, torus, tube, with_mirrors,
 )  # fmt: skip
 
 # %% ../../../../nbs/data/render/assets/household.ipynb #fbbc6f01
@@ -124,10 +112,8 @@ def _covered(piece: Piece, surface: Surface) -> Piece:
 
 # %% ../../../../nbs/data/render/assets/household.ipynb #cc2f21ae
 def game_console() -> list[Piece]:
-    pad = [
-        ball(WHITE, (0.42, 0.2, 0.15)).rotate(z=18).move(0.72, 0.46, 0.15),
-        disc(BLACK, 0.085, 0.08, (0.7, 0.17, 0.27)),
-    ]
+    grip = ball(WHITE, (0.42, 0.2, 0.15)).rotate(z=18).move(0.72, 0.46, 0.15)
+    stick = disc(BLACK, 0.085, 0.08, (0.7, 0.17, 0.27))
     buttons = zip([RED, GREEN, BLUE, YELLOW], oval(0.22, 0.22, points=4), strict=True)
     return [
         block("#33296b", (1, 1.8, 0.42), (-0.5, 0, 0.21), radius=0.06),
@@ -135,7 +121,7 @@ def game_console() -> list[Piece]:
         block(lettered(stripes([BLACK]), "PLAY", YELLOW), (0.5, 0.55, 0.02), (-0.5, -0.52, 0.42)),
         rod(BLACK, 0.03, (0, -0.5, 0.15), (0.15, -0.4, 0.06), (0.2, -0.05, 0.06), (0.4, 0, 0.15)),
         block(WHITE, (0.48, 1.1, 0.26), (0.56, 0, 0.16), radius=0.12),
-        *with_mirrors(pad),
+        *with_mirrors([grip, stick]),
         *(ball(color, 0.06, (0.53 + x, 0.38 + y, 0.29)) for color, (x, y) in buttons),
         block(BLACK, (0.28, 0.09, 0.06), (0.53, -0.38, 0.29)),
         block(BLACK, (0.09, 0.28, 0.062), (0.53, -0.38, 0.29)),
@@ -223,15 +209,11 @@ def headphones() -> list[Piece]:
         disc(GREY, 0.3, 0.05),
         lathe([(0.44, 0.08), (0.42, 0.25), (0.28, 0.36)]).printed(rings([PURPLE] * 3 + [WHITE, PURPLE]), "z"),
     ]
-    side = [
-        *(piece.rotate(x=-100).move(0, 0.5, 0.45) for piece in cup),
-        rod(STEEL, 0.05, (0, 0.8, 0.95), (0, 0.76, 0.6)),
-    ]
-    return [
-        rod(PURPLE, 0.06, *arch).scale(2.6, 1, 1),
-        rod(BLACK, 0.07, *arch[2:-2] * [1, 0.92, 0.96]).scale(2, 1, 1),
-        *with_mirrors(side),
-    ]
+    worn_cup = [piece.rotate(x=-100).move(0, 0.5, 0.45) for piece in cup]
+    slider = rod(STEEL, 0.05, (0, 0.8, 0.95), (0, 0.76, 0.6))
+    band = rod(PURPLE, 0.06, *arch).scale(2.6, 1, 1)
+    padding = rod(BLACK, 0.07, *arch[2:-2] * [1, 0.92, 0.96]).scale(2, 1, 1)
+    return [band, padding, *with_mirrors([*worn_cup, slider])]
 
 # %% ../../../../nbs/data/render/assets/household.ipynb #80db6ab3
 def _footprint(heel: float, toe: float, width: float, z: float) -> np.ndarray:
@@ -480,13 +462,9 @@ def lunch_bag() -> list[Piece]:
     path = [(0.42, -0.45, 0.95), (0.2, -0.38, 1.6), (0.12, 0, 1.88), (0.2, 0.38, 1.6), (0.42, 0.45, 0.95)]
     handle = rod(BLACK, 0.055, *path)
     badge = block(lettered(stripes([WHITE]), "LUNCH", RED), (1.08, 0.85, 0.45), (0, 0, 0.5))
-    return [
-        bag.printed(plaid(["#8cc820", "#1d5c2a"] * 4), "box", roughness=0.9),
-        rod(WHITE, 0.045, (0, -0.8, 1.3), (0, 0.8, 1.3)),
-        handle,
-        handle.rotate(z=180),
-        badge,
-    ]
+    zipper = rod(WHITE, 0.045, (0, -0.8, 1.3), (0, 0.8, 1.3))
+    cloth = plaid(["#8cc820", "#1d5c2a"] * 4)
+    return [bag.printed(cloth, "box", roughness=0.9), zipper, handle, handle.rotate(z=180), badge]
 
 # %% ../../../../nbs/data/render/assets/household.ipynb #e5f6da55
 def plant_pot() -> list[Piece]:

@@ -68,8 +68,8 @@ def _sandstone() -> np.ndarray:
     return 0.65 + 0.22 * _wave(5 * _V + 0.18 * _noise("strata", 2)) + 0.1 * _noise("sand", 30)
 
 
-def _marble() -> np.ndarray:
-    return np.abs(_wave(_U + _V + 0.15 * _noise("marble", 2))) ** 0.5
+def _planks() -> np.ndarray:
+    return _blocks("planks", 2, 8, 0.008, 0.37) + 0.1 * _noise("grain", 2, 30)
 
 # %% ../../../../nbs/data/render/assets/textures.ipynb #014e0e5c
 @dataclasses.dataclass(frozen=True)
@@ -89,10 +89,8 @@ TEXTURES = {
     "rust": Texture(lambda: 0.45 + 0.24 * _noise("rust", 5), "#4a220e #a04a14 #d0741f #8b5a35 #9aa0a6"),
     "sandstone": Texture(_sandstone, "#b5a07c #d9cfb9 #ebe7de"),
     "concrete": Texture(lambda: 0.5 + 0.17 * _noise("concrete", 8), "#77787a #949597", 8),
-    "planks": Texture(
-        lambda: _blocks("planks", 2, 8, 0.008, 0.37) + 0.1 * _noise("grain", 2, 30), "#786d60 #988b7a", 7
-    ),
-    "marble": Texture(_marble, "#83878e #a0a3a8", 9),
+    "planks": Texture(_planks, "#786d60 #988b7a", 7),
+    "marble": Texture(lambda: np.abs(_wave(_U + _V + 0.15 * _noise("marble", 2))) ** 0.5, "#83878e #a0a3a8", 9),
     "carpet": Texture(lambda: 0.5 + 0.2 * _noise("carpet", 40), "#6c6974 #8a8692", 6),
     "bricks": Texture(lambda: _blocks("bricks", 4, 8, 0.012, 0.5), "#78716d #968c86", 6),
     "checks": Texture(lambda: 1.0 * (_wave(2 * _U) * _wave(2 * _V) > 0), "#7b8280 #8d9492", 4),

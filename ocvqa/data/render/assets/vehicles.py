@@ -15,22 +15,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ocvqa.data.render.assets.meshes import (
-    CHROME,
-    GLASS,
-    TYRE,
-    Paint,
-    Piece,
-    box,
-    cylinder,
-    extrude,
-    lathe,
-    loft,
-    oval,
-    sphere,
-    spline,
-    torus,
-    tube,
+from ocvqa.data.render.assets.meshes import (  # isort: skip
+    CHROME, GLASS, TYRE, Paint, Piece, box, cylinder, extrude, lathe, loft, oval, sphere, spline, torus, tube,
     with_mirrors,
 )  # fmt: skip
 
@@ -141,11 +127,8 @@ class _Car:
         posts = [*zip(self.cabin, self.roof, strict=True), *((x, x) for x in self.pillars)]
         pillars = [cylinder((foot, low, self.belt - 0.05), (top, high, self.height), 0.07) for foot, top in posts]
         roof = slab((self.roof[0] - 0.08, self.roof[1] + 0.08), (-0.05, 0.07), 2 * high + 0.14, 0.05)
-        return [
-            loft(rings, smooth=False).painted(GLASS),
-            *with_mirrors(pillars),
-            roof.move(z=self.height).named("roof"),
-        ]
+        windows = loft(rings, smooth=False).painted(GLASS)
+        return [windows, *with_mirrors(pillars), roof.move(z=self.height).named("roof")]
 
     def _left_side(self) -> list[Piece]:
         end, side = self.length / 2, self.width / 2
@@ -287,11 +270,8 @@ def jet() -> list[Piece]:
         _wing((-2.75, -2.05), (-2.95, -2.6), 1.0).move(z=1.35).named("left_tailplane"),
         *(piece.move(y=0.66, z=0.3) for piece in _jet_engine(-0.8, 1.15, 0.31)),
     ]
-    return [
-        *_cabin((-2.4, 2.6), 0.45, 4),
-        _wing((-2.3, -1.2), (-2.7, -2.1), 1.35, 90).named("fin"),
-        *with_mirrors(left),
-    ]
+    fin = _wing((-2.3, -1.2), (-2.7, -2.1), 1.35, 90).named("fin")
+    return [*_cabin((-2.4, 2.6), 0.45, 4), fin, *with_mirrors(left)]
 
 # %% ../../../../nbs/data/render/assets/vehicles.ipynb #3ef45211
 def fighter() -> list[Piece]:

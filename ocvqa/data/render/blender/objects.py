@@ -127,10 +127,8 @@ def _split_into_parts(obj: Any, kinds: Collection[str]) -> Iterator[tuple[str | 
             inside = rest & np.array([members.issuperset(face.vertices) for face in mesh.polygons], bool)
             rest &= ~inside
             yield group.name, _select_faces(mesh, inside)
-    yield (
-        obj.name.partition(".")[0],
-        mesh if rest.all() else _select_faces(mesh, rest),
-    )  # Blender names a copy "wheel.001"
+    name = obj.name.partition(".")[0]  # Blender names a copy "wheel.001"
+    yield name, mesh if rest.all() else _select_faces(mesh, rest)
 
 
 def _check_textures(name: str, meshes: Sequence[Any]) -> None:
