@@ -53,7 +53,7 @@ website:
           - guide/statistics.md
           - guide/gallery.ipynb
           - guide/readings.md
-          - guide/speed.md
+          - guide/speed.ipynb
           - guide/gpu.md
           - guide/limits.md
       - section: Reference
