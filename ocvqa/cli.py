@@ -115,13 +115,14 @@ def _probe(args: Namespace) -> _Output:
     _argument("--against", "NAME", "add each row's paired difference from this representation"),
 )
 def _leaderboard(args: Namespace) -> _Output:
-    from ocvqa.api.object_probe import leaderboard
+    from ocvqa.api.object_probe import rank_cards
 
-    rows = leaderboard(*args.cards, against=args.against, home=args.home)
-    shown = rows[["rank", "representation", "seen", "unseen", "ci_low", "ci_high", *rows.filter(like="difference")]]
-    table = tabulate(shown, "keys", showindex=False, floatfmt=".1f", disable_numparse=[0, 1])
-    data = {"rows": json.loads(rows.to_json(orient="records")), **rows.attrs}
-    return _Output(data, _paragraphs(table, *rows.attrs["notes"], f"Report: {rows.attrs['report']}"))
+    result = rank_cards(args.cards, args.against, args.home)
+    keys = ["rank", "representation", "seen", "unseen", "ci_low", "ci_high"]
+    keys += [key for key in result["rows"][0] if "difference" in key]
+    rows = [[row[key] for key in keys] for row in result["rows"]]
+    table = tabulate(rows, keys, floatfmt=".1f", disable_numparse=[0, 1])
+    return _Output(result, _paragraphs(table, *result["notes"], f"Report: {result['report']}"))
 
 # %% ../nbs/cli.ipynb #06c0c754
 def _pipeline(args: Namespace) -> Any:
@@ -319,7 +320,7 @@ def _bench(args: Namespace) -> _Output:
     if args.device == "cpu":
         from ocvqa.bench.suite import run_benchmarks
 
-        rows = run_benchmarks(args.names)
+        rows = run_benchmarks(args.names, args.home)
     else:
         from ocvqa.bench.gpu import run_gpu_benchmarks
 

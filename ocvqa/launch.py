@@ -6,10 +6,16 @@
 __all__ = ['main']
 
 # %% ../nbs/launch.ipynb #6601320a
+import gc
+
+
 def main() -> int:
+    gc.set_threshold(700, 10, 1000)
     try:
         from ocvqa import cli
 
         return cli.main()
     except KeyboardInterrupt:
         return 130
+    finally:
+        gc.freeze()

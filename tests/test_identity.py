@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from ocvqa.core.errors import InputError
 from ocvqa.core.files import DATA
 from ocvqa.data.tokens import TokenStore, write_tokens
 from ocvqa.data.worlds.images import ImageSet
-from ocvqa.encoders.encoder import to_pixels
+from ocvqa.encoders.encoder import BackboneEncoder, to_pixels
 from ocvqa.encoders.masks import SlotMasks, score_masks
 from ocvqa.encoders.sources.user_code import load_code, register_object
 from ocvqa.engine.jobs import walk
@@ -94,11 +95,16 @@ def test_a_node_refuses_code_that_was_edited_after_planning(photos):
 
 
 def test_a_backbones_tokens_that_a_release_misread_are_made_again(photos):
+    def shards_with_no_model():
+        with mock.patch.object(BackboneEncoder, "__init__", side_effect=AssertionError("it was loaded again")):
+            return shards(photos, entry)
+
     entry = {"source": "timm/resnet18.a1_in1k", "size": 64}
     [first] = shards(photos, entry)
+    assert shards_with_no_model() == [first]
     right = TokenStore([first])[:]
     write_tokens(first, right, grid=(2, 2))  # as a release stored them
-    assert shards(photos, entry) == [first]
+    assert shards(photos, entry) == shards_with_no_model() == [first]
     write_tokens(first, right[:, ::-1], grid=(2, 2))
     [second] = shards(photos, entry)
     assert second != first and shards(photos, entry) == [second] and (TokenStore([second])[:] == right).all()

@@ -1,6 +1,8 @@
 """What a pull request of a score card must pass, and the probe as a user runs it."""
 
+import importlib.util
 import re
+import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -47,7 +49,30 @@ def modules_that_a_probe_loads(home):
 def test_the_probe_imports_nothing_of_vqa(tmp_path):
     with ProcessPoolExecutor(1, PROCESSES) as executor:
         loaded = executor.submit(modules_that_a_probe_loads, tmp_path).result()
-    assert "ocvqa.probing.pages" in loaded and not [name for name in loaded if name.startswith("ocvqa.vqa")]
+    assert "ocvqa.probing.scoring" in loaded and not [name for name in loaded if name.startswith("ocvqa.vqa")]
+
+
+PLANNING = """
+import sys
+from pathlib import Path
+import ocvqa.api.own_model, ocvqa.vqa.external.scoring
+from ocvqa.engine.jobs import STAGES
+from ocvqa.probing.run import Probing
+from ocvqa.vqa.experiment import load_experiment
+from ocvqa.vqa.pipeline import Pipeline
+
+Pipeline(load_experiment("quick"), Path(sys.argv[1]))
+Probing([(None, "dinosaurv2"), (None, "dinov2+kmeans7")], ["movic"], home=Path(sys.argv[1]))
+print(*sys.modules)
+print(*(module for stage in STAGES.values() for module in stage.imports))
+"""
+
+
+def test_planning_imports_no_slow_library(tmp_path):
+    done = subprocess.run([sys.executable, "-c", PLANNING, tmp_path], capture_output=True, text=True, check=True)
+    loaded, left_to_jobs = (set(line.split()) for line in done.stdout.splitlines())
+    assert not loaded & {"torch", "matplotlib", "scipy.stats", "luigi", "huggingface_hub"}
+    assert left_to_jobs and all(map(importlib.util.find_spec, (name for name in left_to_jobs if "ocvqa" in name)))
 
 
 ENCODER = """

@@ -13,9 +13,10 @@ from ocvqa.data.tokens import write_text, write_tokens
 RUN = """
 import itertools, signal, sys
 from pathlib import Path
-from ocvqa.models.reader import ReaderConfig
+from ocvqa.models.config import ReaderConfig
 from ocvqa.models.training.batches import Examples, Inputs
-from ocvqa.models.training.reader import ReaderTraining, train_reader
+from ocvqa.models.config import ReaderTraining
+from ocvqa.models.training.reader import train_reader
 
 data, out, fatal = Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3])
 read, reads = Examples.batch, itertools.count(1)

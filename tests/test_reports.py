@@ -19,6 +19,7 @@ from ocvqa.core.files import REPORTS
 from ocvqa.core.seeding import rng_for
 from ocvqa.data.names import SPLITS, WHOLE_OBJECT
 from ocvqa.encoders.representations import main_grid_names, representation
+from ocvqa.engine import store
 from ocvqa.engine.store import checksum
 from ocvqa.report.grid import Grid
 from ocvqa.report.results import PAPER, load_results, write_results
@@ -260,7 +261,7 @@ def test_parts_merge_into_the_whole(tmp_path):
 def test_a_stored_report_is_renewed_when_what_it_draws_on_changes(changed, tmp_path, monkeypatch):
     made = pipeline.Pipeline(load_experiment("smoke"), tmp_path)
     assert pipeline._report_job(made.experiment, made.results).name == made.report.name
-    monkeypatch.setattr(pipeline, "checksum", lambda path: "edited" if path.match(changed) else checksum(path))
+    monkeypatch.setattr(store, "checksum", lambda path: "edited" if path.match(changed) else checksum(path))
     assert pipeline._report_job(made.experiment, made.results).name != made.report.name
 
 

@@ -17,8 +17,9 @@ import torch
 from tabulate import tabulate
 
 from ocvqa.bench.gpu import random_examples
+from ocvqa.models.config import named_reader
 from ocvqa.models.fast.backends import GPU_TEXTBOOK, choose_backend
-from ocvqa.models.reader import Reader, named_reader
+from ocvqa.models.reader import Reader
 from ocvqa.models.training.batches import Sampler
 from ocvqa.models.training.reader import gpu_steps, make_trainer
 from ocvqa.vqa.experiment import load_experiment

@@ -33,10 +33,12 @@ from ..encoders.pretrained import inference
 from ..encoders.representations import DINOV2
 from ..engine.hardware import describe_hardware, this_machine
 from ..engine.worker import describe_error
-from ..models.dinosaur import Dinosaur, pretrain_flops
+from ..models.config import named_reader
+from ..models.dinosaur import Dinosaur
 from ..models.fast.backends import GPU_TEXTBOOK, choose_backend
 from ..models.fast.cuda.graphs import Feed, FixedSteps, graph_passes_check
-from ..models.reader import Reader, named_reader
+from ..models.flops import pretrain_flops
+from ..models.reader import Reader
 from ..models.training.batches import Examples, Sampler, TextTokens
 from ..models.training.loop import Trainer, autocast
 from ..models.training.reader import gpu_steps, make_trainer

@@ -20,8 +20,9 @@ from .steps import adam_step, question_lengths, write_random_set
 from .timing import Measurement, seconds
 from ..data.tokens import Shape
 from ..engine.store import default_home
+from ..models.config import ReaderConfig
 from ..models.fast.backends import choose_backend
-from ..models.reader import Reader, ReaderConfig
+from ..models.reader import Reader
 from ..models.training.batches import Examples, Inputs, Sampler, TextTokens
 
 # %% ../../nbs/bench/loading.ipynb #9175e285

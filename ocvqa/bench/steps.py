@@ -22,10 +22,11 @@ from .timing import Measurement, paper_questions, time_against_baseline
 from ..data.tokens import Shape, write_text, write_tokens
 from ..encoders.encoder import BackboneEncoder, EncoderConfig
 from ..encoders.text import TextConfig, TextEncoder
-from ..models.dinosaur import Dinosaur, SlotConfig, SlotDecoder
+from ..models.config import ReaderConfig, SlotConfig
+from ..models.dinosaur import Dinosaur, SlotDecoder
 from ..models.fast.backends import Backend, choose_backend
 from ..models.ragged import Batch
-from ..models.reader import Reader, ReaderConfig
+from ..models.reader import Reader
 from ..models.training.batches import Inputs
 from ..models.training.reader import train_reader
 from ..vqa.experiment import load_experiment

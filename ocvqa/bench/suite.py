@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from .commands import bench_leaderboard, bench_probe, bench_score
 from .encoding import bench_encoding
 from .loading import bench_loading
 from .steps import bench_job, bench_reader, bench_slots
@@ -126,10 +127,13 @@ BENCHMARKS: dict[str, Callable[[], Measurement]] = {
     "kmeans": _kmeans,
     "render": _render,
     "questions": _questions,
+    "score": bench_score,
+    "cached-probe": bench_probe,
+    "leaderboard": bench_leaderboard,
 }
 
 
-def run_benchmarks(names: Sequence[str] = ()) -> list[dict[str, Any]]:
+def run_benchmarks(names: Sequence[str] = (), home: Path | None = None) -> list[dict[str, Any]]:
     """Run the benchmarks `names`, or all, on the CPU with the threads that a job would get."""
     for name in names:
         if name not in BENCHMARKS:
@@ -140,4 +144,5 @@ def run_benchmarks(names: Sequence[str] = ()) -> list[dict[str, Any]]:
     keep_freed_memory()  # as in training; the baselines gain from it too
     torch.manual_seed(0)
     setting = {"device": describe_hardware(), "threads": torch.get_num_threads(), "version": version("ocvqa")}
-    return [{"name": name, **BENCHMARKS[name](), **setting} for name in track(names or list(BENCHMARKS), "benchmark")]
+    benchmarks = BENCHMARKS | {"score": partial(bench_score, home)}
+    return [{"name": name, **benchmarks[name](), **setting} for name in track(names or list(benchmarks), "benchmark")]

@@ -83,12 +83,12 @@ def convert(cells: pd.DataFrame, kinds: Mapping[str, type], path: Path) -> pd.Da
     """Those columns of `cells` that `kinds` names. Numbers come back as floats, NaN where a cell is empty."""
     columns = {}
     for column in (column for column in kinds if column in cells):
-        kind, values = kinds[column], dict[str, object]()
-        for line, text in cells[column].drop_duplicates().items():
+        kind, texts, values = kinds[column], cells[column].tolist(), dict[str, object]()
+        for text in dict.fromkeys(texts):
             try:
                 values[text] = _unescape(text.strip()) if kind is str else _number(text, kind)
             except ValueError:
-                wanted = "a whole number" if kind is int else "a number"
+                line, wanted = cells.index[texts.index(text)], "a whole number" if kind is int else "a number"
                 raise InputError(f"{path}: line {line}: {column} should be {wanted}, not {text[:40]!r}") from None
-        columns[column] = cells[column].map(values).astype(object if kind is str else float)
+        columns[column] = pd.Series([values[text] for text in texts], cells.index, object if kind is str else float)
     return pd.DataFrame(columns, index=cells.index)

@@ -8,6 +8,9 @@ __all__ = ['choose_versions', 'check_named_arrays']
 # %% ../../nbs/encoders/cache_validation.ipynb #bf6d4b86
 import math
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import cache
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -15,38 +18,56 @@ from ..core.errors import InputError
 from ..data.datasets.export import ARRAYS_HELP
 from ..data.tokens import TokenStore
 from ..data.worlds.images import ImageSet
-from .config import EncoderConfig
-from .encode_shard import CPU_BATCH, batch_fingerprints, encode_batch, sample_batches
-from .encoder import Encoder, open_encoder
 from .fingerprint import fingerprints_match
-from .inspection import is_builtin, tokens_differ
+from .known_backbones import is_builtin
 from .planned_encoder import PlannedEncoder
+from ..engine.home import remembered
 from ..engine.jobs import Job
-from ..engine.store import Artifact, read_record, stored
+from ..engine.store import Artifact, read_record, software_digest, stored
 
-# %% ../../nbs/encoders/cache_validation.ipynb #6024132e
+# %% ../../nbs/encoders/cache_validation.ipynb #f4bd6eec
 _SAMPLE_IMAGES = 32
-_Stored = tuple[list[TokenStore], ImageSet]  # a shard of each layer, and its images
+_Stored = tuple[list[TokenStore], Path]  # a shard of each layer, and that of its images
 
 
-def _code_reproduces(encoder: Encoder, configs: list[EncoderConfig], shards: Sequence[_Stored]) -> bool:
+def _code_reproduces(planned: PlannedEncoder, encoder: Any, shards: Sequence[_Stored]) -> bool:
+    from ocvqa.encoders.encode_shard import CPU_BATCH, batch_fingerprints, sample_batches
+
+    configs = [layer.inspection.config for layer in planned.family]
     per_shard = math.ceil(_SAMPLE_IMAGES / CPU_BATCH / len(shards))
     return all(
         fingerprints_match(fingerprint, store.details["sample"][number])
-        for stores, images in shards
+        for stores, images in ((stores, ImageSet([folder])) for stores, folder in shards)
         for number, batch in enumerate(sample_batches(images)[:per_shard])
         for fingerprint, store in zip(batch_fingerprints(encoder, configs, images, batch), stores, strict=True)
     )
 
 
-def _backbone_reproduces(encoder: Encoder, configs: list[EncoderConfig], shards: Sequence[_Stored]) -> bool:
-    without_precision = [(stores, images) for stores, images in shards[1:] if "precision" not in stores[0].details]
-    for stores, images in [shards[0], *without_precision]:
+def _backbone_reproduces(planned: PlannedEncoder, encoder: Any, shards: Sequence[_Stored]) -> bool:
+    from ocvqa.encoders.encode_shard import encode_batch
+    from ocvqa.encoders.inspection import tokens_differ
+
+    configs = [layer.inspection.config for layer in planned.family]
+    for stores, folder in shards:
+        images = ImageSet([folder])
         layers = encode_batch(encoder, configs, images, range(1), [images.image(0)])
         for encoded, store in zip(layers, stores, strict=True):
             if encoded.grid != store.grid or tokens_differ(encoded.tokens, store[:1]):
                 return False
     return True
+
+# %% ../../nbs/encoders/cache_validation.ipynb #48a22c96
+def _reproduces(planned: PlannedEncoder, encoder: Callable[[], Any], shards: Sequence[_Stored], home: Path) -> bool:
+    """`encoder()` loads the model."""
+    if planned.config.kind == "code":
+        return _code_reproduces(planned, encoder(), shards)
+    if all(stores[0].details.get("software") == software_digest() for stores, _ in shards):
+        return True
+    tried = [shards[0], *((stores, folder) for stores, folder in shards[1:] if "precision" not in stores[0].details)]
+    tokens = [(store.grid, sha256(store[:1].tobytes()).hexdigest()) for stores, _ in tried for store in stores]
+    images = [read_record(folder)["files"] for _, folder in tried]
+    inputs = [[layer.identity for layer in planned.family], tokens, images]
+    return remembered(home, inputs, bool, lambda: _backbone_reproduces(planned, encoder(), tried))
 
 # %% ../../nbs/encoders/cache_validation.ipynb #8faf4110
 def _records(home: Path, *kinds: str) -> dict[Artifact, dict[str, Any]]:
@@ -61,6 +82,8 @@ def choose_versions(
     """Set the version of `planned` for each of the image `shards`. `job_of` gives the job that encodes one."""
     if planned.config.kind == "arrays" or is_builtin(planned.config):
         return
+    for layer in planned.family:
+        layer.home = home
     candidates: dict[str, dict[str, _Stored]] = {}
     records = _records(home, "tokens", "layers").values()
     for version in sorted({record["config"].get("version", "") for record in records}):
@@ -68,16 +91,19 @@ def choose_versions(
             tokens, images = job_of(planned, shard, version).at(home), shard.at(home)
             if tokens.exists() and images.exists():
                 stores = [TokenStore([folder]) for folder in planned.token_folders(tokens.path)]
-                candidates.setdefault(version, {})[shard.name] = stores, ImageSet([images.path])
-    if not candidates:
-        return
-    reproduces = _code_reproduces if planned.config.kind == "code" else _backbone_reproduces
-    configs = [layer.inspection.config for layer in planned.family]
-    with open_encoder(planned.inspection.config) as encoder:
+                candidates.setdefault(version, {})[shard.name] = stores, images.path
+
+    @cache
+    def encoder() -> Any:
+        from ocvqa.encoders.encoder import open_encoder
+
+        return cleanup.enter_context(open_encoder(planned.inspection.config))
+
+    with ExitStack() as cleanup:
         for version, by_shard in sorted(candidates.items(), key=lambda item: -len(item[1])):  # most shards first
             if by_shard.keys() <= planned.versions.keys():
                 continue
-            if reproduces(encoder, configs, list(by_shard.values())):
+            if _reproduces(planned, encoder, list(by_shard.values()), home):
                 planned.versions = dict.fromkeys(by_shard, version) | planned.versions
             elif version == planned.new_version:
                 planned.draw_version()

@@ -32,6 +32,7 @@ from .sources.arrays import KeyedArrays
 from .sources.backbones import is_convolutional
 from .sources.outputs import read_output
 from ..engine.hardware import read_ahead
+from ..engine.store import software_digest
 
 # %% ../../nbs/encoders/encode_shard.ipynb #afe50c2d
 CPU_BATCH, GPU_BATCH = 4, 64
@@ -121,8 +122,9 @@ def _details(encoder: Encoder | KeyedArrays, config: EncoderConfig, images: Imag
     if isinstance(encoder, KeyedArrays):
         return {"source": config.source, "revision": None, "flops": None, "precision": "as stored"}
     revision = Pretrained(config.source, config.revision).fingerprint() if config.kind == "backbone" else None
+    software = {"software": software_digest()} if config.kind == "backbone" else {}
     flops = encoder.flops(to_pixels([images.image(0)], config.size), config.layer)
-    return {"source": config.source, "revision": revision, "flops": flops, "precision": encoder.precision}
+    return {"source": config.source, "revision": revision, "flops": flops, "precision": encoder.precision} | software
 
 
 def encode_images(folders: dict[Path, EncoderConfig], image_shard: Path, device: str = "cpu") -> None:

@@ -17,11 +17,10 @@ from pathlib import Path
 from ..core.errors import InputError
 from ..data.tokens import Shape
 from .cache_validation import check_named_arrays, choose_versions
-from .encode_shard import encode_images
 from .fingerprint import fingerprints_match
-from .inspection import inspect_encoder, pretrained_fingerprint
+from .known_backbones import pretrained_fingerprint
 from .masks import has_mask_each
-from .planned_encoder import PlannedEncoder, last_written
+from .planned_encoder import PlannedEncoder, inspect_now, last_written
 from .pooling import append_centres, first_slot_mask
 from .pretrained import Pretrained
 from .sources.arrays import KeyedArrays
@@ -50,12 +49,14 @@ def _is_unchanged(encoder: PlannedEncoder) -> bool:
         return pretrained_fingerprint(encoder.config) == planned.weights_fingerprint
     if kind == "arrays" or encoder.process == os.getpid():
         return True
-    now = inspect_encoder(planned.config)
+    now = inspect_now(planned.config)
     same_output = fingerprints_match(now.output_fingerprint or [[0]], planned.output_fingerprint or [[0]])
     return same_output and now.weights_fingerprint == planned.weights_fingerprint
 
 
 def _encode(out: Path, config: PlannedEncoder, image_shard: Path, device: str, version: str = "") -> None:
+    from ocvqa.encoders.encode_shard import encode_images
+
     encoder, source = config, config.config.source  # the arguments' names are in the keys
     if not _is_unchanged(encoder):
         raise InputError(f"{source}: has changed since this run began; run again to use it as it is now")
@@ -86,7 +87,8 @@ def _is_code(config: PlannedEncoder, **_: object) -> bool:
     return config.config.kind == "code"
 
 
-_IMPORTS = ("transformers.modeling_utils", "transformers.processing_utils", "torchvision")
+_LIBRARIES = ("transformers.modeling_utils", "transformers.processing_utils", "torchvision")
+_IMPORTS = ("ocvqa.encoders.encode_shard", *_LIBRARIES)
 ENCODE = Stage("tokens", _encode, _encode_cost, prepare=_download, imports=_IMPORTS, in_caller=_is_code)
 
 # %% ../../nbs/encoders/encoding_jobs.ipynb #bfa02ed1

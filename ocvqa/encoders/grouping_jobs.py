@@ -25,8 +25,8 @@ from .planned_encoder import PlannedEncoder
 from .pooling import Pooling, pool_slot_masks, pool_tokens, pool_true_masks
 from .representations import ORACLE, SLOT_MASKS, SLOTS, TRUE_MASKS, VARIANTS, Representation, compose
 from ..engine.jobs import Job, Stage, Work
-from ..models.dinosaur import SlotConfig, pretrain_flops
-from ..models.training.slots import SlotTraining, encode_slots, train_slots
+from ..models.config import SlotConfig, SlotTraining
+from ..models.flops import pretrain_flops
 
 # %% ../../nbs/encoders/grouping_jobs.ipynb #3edcdc66
 def _oracle_cost(vocabulary: Vocabulary, max_objects: int, image_shard: Job) -> Work:
@@ -77,8 +77,20 @@ def _slots_cost(model_folder: Job, token_shard: Job, seed: int) -> Work:
     return work | {"encoder_flops": flops, "bytes": work["bytes"] + masks}
 
 
-PRETRAIN = Stage("slot-model", train_slots, _pretrain_cost)
-ENCODE_SLOTS = Stage("slot-tokens", encode_slots, _slots_cost)
+def _train_slots(out: Path, device: str, **arguments: Any) -> None:
+    from ocvqa.models.training.slots import train_slots
+
+    train_slots(out, device=device, **arguments)
+
+
+def _encode_slots(out: Path, device: str, **arguments: Any) -> None:
+    from ocvqa.models.training.slots import encode_slots
+
+    encode_slots(out, device=device, **arguments)
+
+
+PRETRAIN = Stage("slot-model", _train_slots, _pretrain_cost, imports=("ocvqa.models.training.slots",))
+ENCODE_SLOTS = Stage("slot-tokens", _encode_slots, _slots_cost, imports=PRETRAIN.imports)
 
 
 @cache

@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 
 from ..core.errors import InputError, unknown
 from ..core.files import located
-from .controls import CONTROLS
-from .representations import BACKBONES, BASELINES, BUILTIN, SLOTS, variant_in
+from .representations import BACKBONES, BASELINES, BUILTIN, CONTROLS, SLOTS, variant_in
 from .sources.user_code import register_all
 
 # %% ../../nbs/encoders/names.ipynb #d30ec721

@@ -241,8 +241,11 @@ def run_jobs(
         name = f"data+{name}-{digest([job.name for job in goals])[:6]}"
     if name is not None:
         update_manifest(home, name, jobs={job.name: job.label for job in everything})
+    missing = walk(goals, missing_in=home)
     if in_process:
-        for job in walk(goals, missing_in=home):
+        for job in missing:
             job.call(home).build()
     else:
+        if device == "auto" and not missing:
+            device = "cpu"  # since trying a GPU takes seconds
         _build(goals, home, machine or this_machine(device, workers), cluster, device)

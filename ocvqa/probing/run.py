@@ -19,23 +19,20 @@ from ..core.files import read_json
 from ..core.settings import identity, merge, parse, plain, settings
 from ..data.tokens import TokenStore
 from ..encoders.config import EncoderEntry
-from ..encoders.controls import CONTROLS
 from ..encoders.encoding_jobs import dense_job, reuse_stored_tokens
 from ..encoders.grouping_jobs import SCORE_MASKS, has_slot_masks, oracle_jobs, pretraining_job, variant_jobs
 from ..encoders.names import encoder_settings, located_encoder, variant_suffix
 from ..encoders.planned_encoder import PlannedEncoder
-from ..encoders.representations import QUESTION_ONLY, Representation, SweepPoint, compose
+from ..encoders.representations import CONTROLS, QUESTION_ONLY, Representation, SweepPoint, compose
 from ..encoders.resolver import Resolved, Resolver
-from ..engine.home import experiment_folder
+from ..engine.home import experiment_folder, remembered
 from ..engine.jobs import Job, digest
 from ..engine.runner import run_jobs
-from ..models.dinosaur import SlotConfig, slot_flops
-from ..models.training.loop import Optimization
-from ..models.training.slots import SlotTraining
+from ..models.config import Optimization, SlotConfig, SlotTraining
+from ..models.flops import slot_flops
 from .benchmark import BENCHMARK, ProbeConfig
 from .cards import Card, Origin, write_card
 from .leaderboard import load_leaderboard
-from .pages import ProbeResult, write_probe_report
 from .pools import Pool, load_pools
 from .scoring import PROBE
 
@@ -144,6 +141,12 @@ def _description(row: Row, shard: Job, slot_model: Job | None, home: Path) -> di
     return fields | {"encoder": origin, "flops": None if encoder_flops is None else encoder_flops + grouping_flops}
 
 
+def _write_report(out: Path, results: list[Any], cards: list[Path]) -> dict[str, Path]:
+    from ocvqa.probing.pages import ProbeResult, write_probe_report  # which imports matplotlib
+
+    return write_probe_report(out, list(map(ProbeResult._make, results)), load_leaderboard(cards))
+
+
 def _file_name(name: str) -> str:
     """A safe file name that differs for different names, also on a file system that ignores case."""
     safe = re.sub(r"[^a-z0-9.+_-]|^\.", "_", name.lower())[:80]
@@ -228,12 +231,13 @@ class Probing:
             scores = {job.values["world"]: job.at(home).path for job in self.jobs[row.name]}
             mask_jobs = masks.get(row.name, {}).items()
             folders = {world: (job.at(home).path, job.inputs[0].at(home).path) for world, job in mask_jobs}
-            results.append(ProbeResult(card, scores, folders, row.point))
-        files = write_probe_report(folder / "report", results, load_leaderboard(list(cards)))
+            results.append((card, scores, folders, row.point))
+        out = folder / "report"
+        files = remembered(home, results, dict[str, str], lambda: _write_report(out, results, list(cards)), out)
         return {
             "scores": [score for card in cards.values() for score in card.summary()],
             "cards": list(map(str, cards)),
-            **{name: str(path) for name, path in files.items()},
+            **files,
             "read": {card.representation: card.encoder.read for card in cards.values() if card.encoder.read},
             "notes": [warning for card in cards.values() for warning in card.warnings],
         }

@@ -22,7 +22,6 @@ from ..engine.jobs import Job, Stage, Work
 from .benchmark import REVISION, ProbeConfig
 from .cards import Cell, Term, mean_accuracy, tally
 from .heads import Objects, Predictions, predict_draws
-from .pointer import Standardiser, apply_pointer, object_positions, train_pointer
 
 # %% ../../nbs/probing/scoring.ipynb #a29e8049
 Attributes = Mapping[str, Sequence[str]]  # each attribute's values
@@ -43,6 +42,8 @@ def find_objects(
     attributes: Attributes, images: Sequence[ImageSet], tokens: Sequence[TokenStore], steps: int, seed: int
 ) -> list[ObjectSet]:
     """Train a pointer on the first set of images and tokens, and apply it to each set."""
+    from ocvqa.probing.pointer import Standardiser, apply_pointer, object_positions, train_pointer
+
     all_positions, scale = [object_positions(image_set) for image_set in images], Standardiser(tokens[0])
     pointer, sets = train_pointer(tokens[0], all_positions[0], scale, steps, seed), []
     for image_set, store, positions in zip(images, tokens, all_positions, strict=True):
@@ -145,4 +146,5 @@ def _cost(config: ProbeConfig, tokens: list[Job], **_: object) -> Work:
     return {"seconds": 5, "encoder_flops": config.steps * 16 * 3 * 64 * numbers, "bytes": 1e5}
 
 
-PROBE = Stage("object-probe", probe_pool, _cost, REVISION + 1)  # one revision of the stage moved no score
+_IMPORTS = ("ocvqa.probing.pointer",)
+PROBE = Stage("object-probe", probe_pool, _cost, REVISION + 1, imports=_IMPORTS)  # one revision moved no score

@@ -29,11 +29,8 @@ from ..encoders.names import located_encoder, located_source
 from ..encoders.text import TextConfig
 from ..engine.jobs import digest
 from ..engine.slurm import ClusterConfig
-from ..models.dinosaur import SlotConfig
+from ..models.config import ReaderConfig, ReaderTraining, SlotConfig, SlotTraining
 from ..models.flops import Budget
-from ..models.reader import ReaderConfig
-from ..models.training.reader import ReaderTraining
-from ..models.training.slots import SlotTraining
 
 # %% ../../nbs/vqa/experiment.ipynb #65411613
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, pattern=r"^[^\x00-\x1f]*$")]

@@ -9,12 +9,10 @@ __all__ = ['REPORT', 'data_artifacts', 'Pipeline']
 import contextlib
 from collections import Counter
 from dataclasses import replace
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError, OcvqaError, unknown
-from ..core.files import DATA, REPORTS
 from ..data.stages import RENDER, image_count
 from ..encoders.encoding_jobs import reuse_stored_tokens
 from ..encoders.representations import BACKBONES, BASELINES
@@ -25,8 +23,7 @@ from ..engine.home import experiment_folder, publish, update_manifest
 from ..engine.jobs import STAGES, Job, Keyed, Stage, digest, walk
 from ..engine.runner import JobsFailed, run_jobs
 from ..engine.slurm import ClusterConfig, check_cluster, check_kinds
-from ..engine.store import checksum
-from ..report.results import PAPER
+from ..engine.store import code_checksums
 from ..report.schemas import READERS
 from .costs import calibrate, gpu_hours, runs_on_gpu
 from .experiment import Experiment
@@ -48,10 +45,7 @@ REPORT = Stage("report", _report, lambda **_: {"reports": 1, "bytes": 1.5e7})
 def _report_job(experiment: Experiment, results: Job) -> Job:
     chosen = [choice.lower() for choice in experiment.only]
     only = chosen if chosen and all(choice in ITEMS for choice in chosen) else None
-    package = Path(str(files("ocvqa")))
-    code = [*sorted(REPORTS.glob("[a-z]*.*")), *sorted(package.rglob("*.py")), *sorted(PAPER.parent.glob("*.*"))]
-    code.append(DATA / "glossary.toml")
-    return REPORT.job("write the report", results=results, only=Keyed(only, [only, digest(list(map(checksum, code)))]))
+    return REPORT.job("write the report", results=results, only=Keyed(only, [only, digest(code_checksums())]))
 
 # %% ../../nbs/vqa/pipeline.ipynb #b424bb72
 def _check_settings(experiment: Experiment, runs: list[Run]) -> None:

@@ -19,7 +19,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from ...core.errors import InputError, unknown
 from ...engine.subprocesses import forbid_fork
@@ -28,6 +27,8 @@ from ...engine.subprocesses import forbid_fork
 @contextlib.contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed every global generator, and restore them and the grad mode afterwards."""
+    import torch
+
     python, numpy = random.getstate(), np.random.get_state()
     gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
     with torch.random.fork_rng(gpus), torch.set_grad_enabled(torch.is_grad_enabled()):
@@ -79,16 +80,20 @@ class _LocalImports:
 class _ProcessState(NamedTuple):
     environment: dict[str, str]
     directory: str
-    dtype: torch.dtype
-    device: torch.device
+    dtype: Any  # torch's defaults
+    device: Any
 
 
 def _current_state() -> _ProcessState:
+    import torch
+
     return _ProcessState(dict(os.environ), os.getcwd(), torch.get_default_dtype(), torch.get_default_device())
 
 
 def _swap_state(wanted: _ProcessState) -> _ProcessState:
     """Set `wanted`, and return what held before."""
+    import torch
+
     before = _current_state()
     for name in before.environment.keys() - wanted.environment.keys():
         del os.environ[name]

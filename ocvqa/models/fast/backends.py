@@ -15,8 +15,9 @@ from torch import Tensor
 
 from ...core.progress import log
 from ...engine.worker import describe_error
+from ..config import ReaderConfig
 from .cpu.reader import ragged_logits
-from ..reader import Reader, ReaderConfig
+from ..reader import Reader
 from ..training.batches import Examples
 from ..training.muon import MuonStep, muon_step
 

@@ -24,7 +24,6 @@ from ...encoders.representations import DINOV2
 from ...engine.jobs import Job, Stage, Work
 from ...probing.benchmark import ProbeConfig
 from ...probing.heads import predict
-from ...probing.pointer import object_positions
 from ...probing.scoring import Attributes, confusion, find_objects
 from ..studies import Run
 
@@ -39,6 +38,8 @@ def decode_attributes(
     attributes: Attributes, images: Sequence[ImageSet], tokens: Sequence[TokenStore]
 ) -> list[dict[str, Any]]:
     """For each attribute: accuracy and chance in percent, the test objects, and the worst confusions."""
+    from ocvqa.probing.pointer import object_positions
+
     if not all(np.isfinite(object_positions(each)).any() for each in images):
         return []
     config, rows = ProbeConfig(), []
@@ -70,7 +71,7 @@ def _decode_cost(images: list[list[Job]], **_: object) -> Work:
     return {"masks_scored": 2 * sum(map(image_count, images)), "bytes": 5e3}
 
 
-DECODE = Stage("probe", _decode, _decode_cost, revision=3)
+DECODE = Stage("probe", _decode, _decode_cost, revision=3, imports=("ocvqa.probing.pointer",))
 
 
 def decodability_job(runs: Sequence[Run]) -> Job | None:

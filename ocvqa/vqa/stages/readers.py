@@ -20,9 +20,8 @@ from ...encoders.encoding_jobs import dense_job, shape_of
 from ...encoders.grouping_jobs import oracle_jobs, pretraining_job, variant_jobs
 from ...encoders.representations import ORACLE
 from ...engine.jobs import GpuSharing, Job, Keyed, Stage, Work
+from ...models.config import ReaderConfig, ReaderTraining, Resizer, named_reader
 from ...models.flops import checkpoints, example_flops
-from ...models.reader import ReaderConfig, Resizer, named_reader
-from ...models.training.reader import Inputs, ReaderTraining, train_reader_steps
 from .data import text_job
 from ..studies import Run
 
@@ -91,6 +90,8 @@ def reader_plan(run: Run) -> ReaderPlan:
 def _training_steps(
     out: Path, questions: dict[str, Path], tokens: dict[str, list[Path]], device: str, **recipe: Any
 ) -> Iterator[None]:
+    from ocvqa.models.training.reader import Inputs, train_reader_steps
+
     sets = {name: Inputs(folder, tokens.get(name)) for name, folder in questions.items()}
     return train_reader_steps(out, sets=sets, device=device, **recipe)
 
@@ -126,7 +127,8 @@ def _train_cost(
     }
 
 
-TRAIN = Stage("reader", _train, _train_cost, together=GpuSharing(_gpu_group, _training_steps, most=4))
+_SHARING = GpuSharing(_gpu_group, _training_steps, most=4)
+TRAIN = Stage("reader", _train, _train_cost, imports=("ocvqa.models.training.reader",), together=_SHARING)
 
 # %% ../../../nbs/vqa/stages/readers.ipynb #389b888d
 @cache

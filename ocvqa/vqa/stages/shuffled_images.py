@@ -51,7 +51,7 @@ def _cost(reader: Job, questions: dict[str, Job], **_: object) -> Work:
     return {unit: amount * steps / reader.work["reader_steps"] for unit, amount in reader.work.items()}
 
 
-SHUFFLE = Stage("control", answer_shuffled, _cost)
+SHUFFLE = Stage("control", answer_shuffled, _cost, imports=("ocvqa.models.training.reader",))
 
 
 def control_job(run: Run) -> Job:
