@@ -24,7 +24,7 @@ import torch
 from scipy.optimize import nnls
 from torch import Tensor, nn
 
-from .steps import write_random_set
+from .steps import adam_step, write_random_set
 from .timing import Measurement
 from ..core.errors import InputError, unknown
 from ..core.progress import track
@@ -81,16 +81,8 @@ class Bench:
         return times | {"unit": f"s/{unit}", "ratio": eager / ours, "note": note}
 
     def stock_step(self, loss_of: Callable[[Any], Tensor], model: Any) -> Callable[[], None]:
-        optimizer = torch.optim.Adam(model.train().parameters(), lr=1e-4, fused=True)
-
-        def step() -> None:
-            with autocast(self.device):
-                loss = loss_of(model)
-            loss.backward()
-            optimizer.step()
-            optimizer.zero_grad()
-
-        return step
+        loss_in_autocast = autocast(self.device)(loss_of)
+        return adam_step(model.train(), lambda: [loss_in_autocast(model)])
 
     def seconds_per_step(self, steps: Sequence[FixedSteps]) -> float:
         """Seconds for a step of one of `steps`, when they take turns."""
@@ -163,10 +155,8 @@ def bench_encoder(bench: Bench, images: int = 64, layers: int = 12) -> Measureme
     ours = bench.seconds_per_item(partial(encode, model, "auto"))
     measured = bench.beside_stock(ours, model, lambda module: partial(encode, module), "batch")
     flops = images * layers * (12 * 256 * 384**2 + 2 * 256**2 * 384)
-    return measured | {
-        "check": "passed" if gap < 0.05 else f"FAILED: off by {gap:.0%}",
-        "work": {"encoder_flops": flops},
-    }
+    check = "passed" if gap < 0.05 else f"FAILED: off by {gap:.0%}"
+    return measured | {"check": check, "work": {"encoder_flops": flops}}
 
 # %% ../../nbs/bench/gpu.ipynb #960b95d0
 def gpu_benchmarks() -> dict[str, Callable[[Bench], Measurement]]:

@@ -31,7 +31,7 @@ from .pretrained import Pretrained
 from .sources.arrays import KeyedArrays
 from .sources.backbones import is_convolutional
 from .sources.outputs import read_output
-from ..engine.hardware import read_ahead
+from ..engine.hardware import keep_freed_memory, read_ahead
 from ..engine.store import software_digest
 
 # %% ../../nbs/encoders/encode_shard.ipynb #afe50c2d
@@ -65,8 +65,7 @@ def tune_for_cpu(encoder: Encoder | KeyedArrays) -> int:
     """Prepare `encoder` for many images, and return its batch size."""
     if not isinstance(encoder, BackboneEncoder) or not is_convolutional(encoder.backbone.model):
         return CPU_BATCH
-    from ocvqa.encoders.sources.convolutions import FastConvolutions  # these two import numba, which is slow
-    from ocvqa.models.training.reader import keep_freed_memory
+    from ocvqa.encoders.sources.convolutions import FastConvolutions  # it imports numba, which is slow
 
     keep_freed_memory()
     encoder.fast_convolutions = FastConvolutions()

@@ -48,9 +48,8 @@ def to_encoded(output: Output, images: int, config: EncoderConfig, global_tokens
     masks = None if output.masks is None else arrange_masks(output.masks, output.slots, config.source)
     if masks is not None and len(masks) != images:
         raise InputError(f"{config.source}: for a batch of {images} it returned masks for {len(masks)} images")
-    return Encoded(
-        tokens, tokens.mean(1) if global_tokens is None else global_tokens.float().cpu().numpy(), grid, masks
-    )
+    pooled = tokens.mean(1) if global_tokens is None else global_tokens.float().cpu().numpy()
+    return Encoded(tokens, pooled, grid, masks)
 
 
 def to_pixels(pictures: list[Image.Image], size: int) -> Tensor:

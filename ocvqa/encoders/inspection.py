@@ -21,14 +21,7 @@ from ..core.progress import log
 from ..data.datasets.frozen import sample_images
 from ..data.tokens import check_precision
 from .config import Axes, EncoderConfig, refuse_unused_settings
-from ocvqa.encoders.encoder import (
-    BackboneEncoder,
-    CodeEncoder,
-    Encoded,
-    Encoder,
-    to_encoded,
-    to_pixels,
-)
+from .encoder import BackboneEncoder, CodeEncoder, Encoded, Encoder, to_encoded, to_pixels
 from .fingerprint import fingerprint_of
 from .grids import follows_the_image, neighbours_resemble
 from .known_backbones import Inspection, builtin_inspection, is_builtin, pretrained_fingerprint

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['CORES_OFFERED', 'Accelerator', 'try_devices', 'accelerators', 'describe_hardware', 'Machine', 'this_machine',
-           'cores_offered', 'read_ahead']
+           'cores_offered', 'keep_freed_memory', 'read_ahead']
 
 # %% ../../nbs/engine/hardware.ipynb #ee83f111
 import ctypes
@@ -133,6 +133,14 @@ CORES_OFFERED: ContextVar[Callable[[], int]] = ContextVar("cores", default=lambd
 def cores_offered() -> int:
     """How many cores this job may use at this moment."""
     return CORES_OFFERED.get()()
+
+# %% ../../nbs/engine/hardware.ipynb #b64ebd34
+def keep_freed_memory() -> None:
+    """Have this process reuse the memory that it frees."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
+        mallopt(mmap_threshold, 32 * 2**20)
+        mallopt(trim_threshold, 2**30)
 
 # %% ../../nbs/engine/hardware.ipynb #b12e3634
 def read_ahead(read: Callable[[Any], Any], items: Iterable[Any], depth: int) -> Iterator[Any]:

@@ -61,10 +61,8 @@ class SlotDecoder(nn.Module):
         (batch, slots, P).
         """
         if self.position == "learned":
-            position_term = nn.functional.linear(self.embedding, self.first.weight)
-            position_term = (position_term if patches is None else nn.functional.embedding(patches, position_term))[
-                ..., None, :
-            ]
+            table = nn.functional.linear(self.embedding, self.first.weight)
+            position_term = (table if patches is None else nn.functional.embedding(patches, table))[..., None, :]
         else:
             points = self.points if patches is None else self.points[patches]
             position_term = self.offset(fourier_features(points[..., None, :] - centres[:, None], self.octaves))

@@ -46,10 +46,8 @@ class Sampler:
         return np.stack([self._group_questions(group, epoch) for group, epoch in zip(groups, epochs, strict=True)])
 
     def _group_questions(self, group: int, epoch: int) -> np.ndarray:
-        image, positions = (
-            self._image_of_group[group],
-            self._group_number[group] * self._per_image + np.arange(self._per_image),
-        )
+        image = self._image_of_group[group]
+        positions = self._group_number[group] * self._per_image + np.arange(self._per_image)
         order = rng_for(self._seed, "reader", "deal", epoch, image).permutation(self._counts[image])
         return self._starts[image] + order.take(positions, mode="wrap")
 
@@ -137,9 +135,8 @@ class ImageTokens:
 
     def read(self, images: np.ndarray) -> Tensor:
         """The host's part: the tokens to send, or else the images' numbers."""
-        return pinned(
-            self._store[images] if self._store is not None and self._resident is None else images, self._device
-        )
+        to_send = self._store[images] if self._store is not None and self._resident is None else images
+        return pinned(to_send, self._device)
 
     def place(self, read: Tensor) -> Tensor:
         if self._store is None:

@@ -14,18 +14,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from ocvqa.models.fast.cpu.simd import (
-    LANES,
-    broadcast,
-    compiled,
-    exp2,
-    interleave,
-    load,
-    maximum,
-    store,
-    vector_array,
-    where_positive,
-)
+from . import simd
+from .simd import LANES, broadcast, compiled, exp2, load, maximum, store, vector_array
 
 # %% ../../../../nbs/models/fast/cpu/blocked.ipynb #b14bae5c
 Tile = np.ndarray
@@ -96,7 +86,7 @@ def matmul(left: Tile, right: Tile, out: Tile, add: bool) -> None:
 @inlined
 def _shuffle(rows: Any, out: Any) -> None:
     for i in range(LANES // 2):
-        out[2 * i], out[2 * i + 1] = interleave(rows[i], rows[i + LANES // 2])
+        out[2 * i], out[2 * i + 1] = simd.interleave(rows[i], rows[i + LANES // 2])
 
 
 @kernel(TILE, TILE)
@@ -119,7 +109,7 @@ def bias_backward(gradient: Tile, outputs: Tile, d_bias: Tile, relu: bool) -> No
     for n in range(len(gradient)):
         for c in range(0, gradient.shape[1], LANES):
             if relu:
-                put(gradient, n, c, where_positive(get(outputs, n, c), get(gradient, n, c)))
+                put(gradient, n, c, simd.where_positive(get(outputs, n, c), get(gradient, n, c)))
             put(d_bias, 0, c, get(d_bias, 0, c) + get(gradient, n, c))
 
 # %% ../../../../nbs/models/fast/cpu/blocked.ipynb #cf7a3f96

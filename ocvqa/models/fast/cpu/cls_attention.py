@@ -13,33 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ocvqa.models.fast.cpu.blocked import (
-    BLOCK,
-    ROW,
-    TILE,
-    Tile,
-    aligned_zeros,
-    attend,
-    attend_backward,
-    attention_scratch,
-    bias_backward,
-    get,
-    kernel,
-    matmul,
-    put,
-    softmax,
-    softmax_backward,
-    transpose,
-)
-from ocvqa.models.fast.cpu.simd import (
-    LANES,
-    as_arrays,
-    broadcast,
-    compiled,
-    in_threads,
-    maximum,
-    reduce_sum,
-)
+from . import blocked
+from .blocked import BLOCK, ROW, TILE, Tile, aligned_zeros, get, kernel, matmul, put, transpose
+from .simd import LANES, as_arrays, broadcast, compiled, in_threads, maximum, reduce_sum
 
 # %% ../../../../nbs/models/fast/cpu/cls_attention.ipynb #86f80f7a
 class Operands(NamedTuple):
@@ -134,7 +110,7 @@ def _attention_weights(keys: np.ndarray, transposed: Tile, image_lse: Tile, scra
         matmul(keys[:, h], transposed[h * size : (h + 1) * size], weights[h : words * heads : heads], False)
         for n in range(BLOCK):
             weights[words * heads + h, n] = image_lse[h, n] if n < image_lse.shape[1] else 0
-    softmax(weights.reshape(words + 1, heads * BLOCK), totals)
+    blocked.softmax(weights.reshape(words + 1, heads * BLOCK), totals)
     return weights
 
 # %% ../../../../nbs/models/fast/cpu/cls_attention.ipynb #2d9a47a3
@@ -143,11 +119,9 @@ def _forward(items: tuple, inputs: Operands, bounds: np.ndarray, eps: float, sav
     (normals, hiddens, zs, scales), (mixed, log_sums) = saved, outputs
     heads, _, width = inputs.output.shape
     (questions, blocks), images = mixed.shape[:2], len(inputs.image_mix)
-    scratch, totals = (
-        aligned_zeros(((bounds[1:] - bounds[:-1]).max() + 1) * heads, BLOCK),
-        aligned_zeros(2, heads * BLOCK),
-    )
-    rows, cls_scratch = aligned_zeros(BLOCK, width), attention_scratch(BLOCK, width)
+    most_rows = ((bounds[1:] - bounds[:-1]).max() + 1) * heads
+    scratch, totals = aligned_zeros(most_rows, BLOCK), aligned_zeros(2, heads * BLOCK)
+    rows, cls_scratch = aligned_zeros(BLOCK, width), blocked.attention_scratch(BLOCK, width)
     words = inputs.words.reshape(-1, width)
     for item in range(items[0], items[1]):
         image, part = divmod(item, blocks)
@@ -166,7 +140,8 @@ def _forward(items: tuple, inputs: Operands, bounds: np.ndarray, eps: float, sav
             matmul(hidden, inputs.w2, x, True)
             _bias(x, inputs.b2, False)
             _norm(x, eps, z, scales[row, 1, block])
-            attend(inputs.cls_queries[question], z, z, mixed[question, part], log_sums[question, part], cls_scratch)
+            queries = inputs.cls_queries[question]
+            blocked.attend(queries, z, z, mixed[question, part], log_sums[question, part], cls_scratch)
 
 # %% ../../../../nbs/models/fast/cpu/cls_attention.ipynb #d6e6f97c
 @compiled
@@ -177,7 +152,7 @@ def _backward(
     (questions, blocks), images, (heads, size, width) = d_mixed.shape[:2], len(inputs.image_mix), inputs.output.shape
     most_rows = ((bounds[1:] - bounds[:-1]).max() + 1) * heads
     scratch, d_scratch = aligned_zeros(most_rows, BLOCK), aligned_zeros(most_rows, BLOCK)
-    totals, cls_scratch = aligned_zeros(2, heads * BLOCK), attention_scratch(BLOCK, width)
+    totals, cls_scratch = aligned_zeros(2, heads * BLOCK), blocked.attention_scratch(BLOCK, width)
     words, d_words = inputs.words.reshape(-1, width), d.words.reshape(-1, width)
     d_turned, output = aligned_zeros(width, BLOCK), aligned_zeros(width, heads * size)
     transpose(inputs.output.reshape(-1, width), output)
@@ -194,11 +169,11 @@ def _backward(
             d_x.reshape(-1)[:] = 0
             d_mix, d_log = d_mixed[question, part], d_log_sums[question, part]
             queries, d_queries = inputs.cls_queries[question], d.cls_queries[question]
-            attend_backward(queries, z, z, d_mix, d_log, d_queries, d_x, d_x, cls_scratch)
+            blocked.attend_backward(queries, z, z, d_mix, d_log, d_queries, d_x, d_x, cls_scratch)
             _norm_backward(d_x, z, scales[question, 1, block], d_x, False)
-            bias_backward(d_x, d_x, d.b2[image], False)
+            blocked.bias_backward(d_x, d_x, d.b2[image], False)
             matmul(d_x, w2, d_hidden, False)
-            bias_backward(d_hidden, hidden, d.b1[image], True)
+            blocked.bias_backward(d_hidden, hidden, d.b1[image], True)
             matmul(hidden.T, d_x, d.w2[image], True)
             matmul(d_hidden, w1, d_normal, False)
             _norm_backward(d_normal, normal, scales[question, 0, block], d_x, True)
@@ -211,7 +186,8 @@ def _backward(
             transpose(d_x, d_turned)
             matmul(words[word_rows], d_turned, d_weights[:-heads], False)
             _blend_backward(d_x, weights[-heads:], image_mix, d.residual[image, block], d_weights[-heads:], d_image_mix)
-            softmax_backward(weights.reshape(-1, heads * BLOCK), d_weights.reshape(-1, heads * BLOCK), d_log[:0])
+            by_key = -1, heads * BLOCK
+            blocked.softmax_backward(weights.reshape(by_key), d_weights.reshape(by_key), d_log[:0])
             for h in range(heads):
                 d_scores, d_image_lse = d_weights[h:-heads:heads], d.image_lse[h, image, block]
                 matmul(d_scores, inputs.queries[image, block, h], d.keys[start:stop, h], True)
@@ -244,9 +220,7 @@ class _ClsAttention(torch.autograd.Function):
         d_weights = [weight.new_zeros(len(inputs.image_mix), *weight.shape) for weight in inputs[-5:]]
         arrays, d = Operands(*as_arrays(*inputs)), Operands(*as_arrays(*d_inputs, *d_weights))
         incoming = as_arrays(*d_outputs, inputs.w1.T, inputs.w2.T)
-        in_threads(
-            lambda image_range: _backward(image_range, arrays, ctx.bounds, saved, incoming, d), len(inputs.image_mix)
-        )
+        in_threads(lambda images: _backward(images, arrays, ctx.bounds, saved, incoming, d), len(inputs.image_mix))
         return None, None, None, *d_inputs, *(per_image.sum(0) for per_image in d_weights)
 
 # %% ../../../../nbs/models/fast/cpu/cls_attention.ipynb #f7283e33
@@ -264,6 +238,6 @@ def cls_attention(inputs: Operands, lengths: np.ndarray, eps: float) -> tuple[Te
     (images, tokens, heads, size), (width, hidden) = inputs.queries.shape, inputs.w1.shape
     fitting = [tensor.shape for tensor in inputs] == _shapes(images, tokens, heads, size, width, hidden, lengths)
     if not fitting or len(lengths) % images or heads > BLOCK or size % LANES or width % LANES or hidden % LANES:
-        raise ValueError(f"the operands' shapes do not fit size other, or their widths are not multiples of {LANES}")
+        raise ValueError(f"the operands' shapes do not fit each other, or their widths are not multiples of {LANES}")
     mixed, log_sums = _ClsAttention.apply(np.r_[0, np.cumsum(lengths)], eps, torch.is_grad_enabled(), *inputs)
     return (log_sums.softmax(1)[..., None] * mixed).sum(1), log_sums.logsumexp(1)

@@ -14,25 +14,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ocvqa.models.fast.cpu.blocked import (
-    AVX512,
-    ROW,
-    TILE,
-    Tile,
-    aligned_zeros,
-    bias_backward,
-    get,
-    inlined,
-    kernel,
-    matmul,
-    put,
-    transpose,
-)
+from . import blocked
+from .blocked import ROW, TILE, Tile, aligned_zeros, get, kernel, matmul, put, transpose
 from .simd import LANES, broadcast, compiled, in_threads, load, maximum, reduce_sum
 
 # %% ../../../../nbs/models/fast/cpu/matmul.ipynb #29df885e
 _HEIGHT = 192  # rows that are worked on together
-_DEPTH, _PANEL = (96, 4 * LANES) if AVX512 else (256, LANES)
+_DEPTH, _PANEL = (96, 4 * LANES) if blocked.AVX512 else (256, LANES)
 
 
 @kernel(TILE, TILE, TILE, numba.boolean, TILE)
@@ -49,7 +37,7 @@ def _product(left: Tile, right: Tile, out: Tile, add: bool, buffer: Tile) -> Non
 _PAIR = numba.types.UniTuple(numba.float32[::1], 2)
 
 
-@inlined
+@blocked.inlined
 def _at(row: np.ndarray, column: int) -> Any:
     return load(row, (column,), LANES)
 
@@ -119,7 +107,7 @@ def _backward(part_range: tuple, arrays: tuple, eps: float, relu_out: Tile, d_ou
         for top in range(start, stop, _HEIGHT):
             block = slice(top, min(top + _HEIGHT, stop))
             rows, gradient = x[block], d_out[block].copy() if len(relu_out) else d_out[block]
-            bias_backward(gradient, relu_out[block], d_bias[part : part + 1], len(relu_out) > 0)
+            blocked.bias_backward(gradient, relu_out[block], d_bias[part : part + 1], len(relu_out) > 0)
             if len(gamma):
                 layer_norm(rows, (gamma, beta), eps, yz[0], yz[1], scales)
                 rows = yz[0, : len(rows)]

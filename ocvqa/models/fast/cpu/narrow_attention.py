@@ -14,20 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ocvqa.models.fast.cpu.simd import (
-    LANES,
-    as_arrays,
-    broadcast,
-    compiled,
-    dropout_mask,
-    exp2,
-    in_threads,
-    load,
-    maximum,
-    reduce_sum,
-    store,
-    vector_array,
-)
+from . import simd
+from .simd import LANES, as_arrays, broadcast, compiled, in_threads, load, store, vector_array
 from ...ragged import span_table
 
 # %% ../../../../nbs/models/fast/cpu/narrow_attention.ipynb #8f62a28c
@@ -57,12 +45,12 @@ def attention_forward(
                 peak, weight_sum = broadcast(-np.inf), broadcast(0)
                 bits = load(query_bits, (head, output), count) if gain != 1 else broadcast(0)
                 for key in range(np.uint64(first_key), np.uint64(first_key + key_count)):  # unsigned: no wraparound
-                    peak = maximum(peak, _dot(query, keys, head, key, dims))
+                    peak = simd.maximum(peak, _dot(query, keys, head, key, dims))
                 for key in range(np.uint64(first_key), np.uint64(first_key + key_count)):
-                    weight = exp2(_dot(query, keys, head, key, dims) - peak)
+                    weight = simd.exp2(_dot(query, keys, head, key, dims) - peak)
                     weight_sum += weight
                     if gain != 1:
-                        weight *= dropout_mask(bits, key_bits[key], threshold)
+                        weight *= simd.dropout_mask(bits, key_bits[key], threshold)
                     for dim in range(len(dims)):
                         mix[dim] += weight * values[head, dim, key]
                 for dim in range(len(dims)):
@@ -101,9 +89,9 @@ def attention_backward(
                     bits = load(query_bits, (head, output), count) if gain != 1 else broadcast(0)
                     for index in range(block_keys):
                         key = np.uint64(block + index)
-                        weight = kept_weight = exp2(_dot(query, keys, head, key, dims) - log_sum)
+                        weight = kept_weight = simd.exp2(_dot(query, keys, head, key, dims) - log_sum)
                         if gain != 1:
-                            kept_weight = weight * dropout_mask(bits, key_bits[key], threshold)
+                            kept_weight = weight * simd.dropout_mask(bits, key_bits[key], threshold)
                         d_score = kept_weight * _dot(d_mix, values, head, key, dims) - weight * delta
                         for dim in range(size):
                             d_query[dim] += d_score * keys[head, dim, key]
@@ -114,10 +102,9 @@ def attention_backward(
                         store(d_queries, (head, dim, row), count, so_far + d_query[dim] * size**-0.5)
                 for index in range(block_keys):
                     for dim in range(size):
-                        d_keys[head, dim, block + index] += reduce_sum(d_key[index * size + dim]) * np.float32(
-                            math.log(2)
-                        )
-                        d_values[head, dim, block + index] += reduce_sum(d_value[index * size + dim])
+                        at = index * size + dim
+                        d_keys[head, dim, block + index] += simd.reduce_sum(d_key[at]) * np.float32(math.log(2))
+                        d_values[head, dim, block + index] += simd.reduce_sum(d_value[at])
 
 # %% ../../../../nbs/models/fast/cpu/narrow_attention.ipynb #4e1717b9
 class _Attention(torch.autograd.Function):

@@ -90,9 +90,8 @@ def _position_code(length: int, width: int, dtype: torch.dtype) -> Tensor:
 
 def _embed_text(kernels: Kernels, reader: Reader, batch: Batch, rate: float) -> tuple[Tensor, np.ndarray, np.ndarray]:
     """CLS and the distinct questions' words (rows, width), the examples' rows in turn, and their numbers."""
-    positions = take(
-        _position_code(int(batch.lengths.max()), len(reader.cls), reader.cls.dtype), ranges(0, batch.lengths)
-    )
+    code = _position_code(int(batch.lengths.max()), len(reader.cls), reader.cls.dtype)
+    positions = take(code, ranges(0, batch.lengths))
     words = _embed(kernels, reader.embed_text, reader.standardize_text(batch.words), rate, positions)
     order, lengths = batch.word_rows()
     return torch.cat([reader.cls[None], words]), np.insert(order + 1, starts_of(lengths), 0), lengths + 1

@@ -46,7 +46,7 @@ def _cls_attention(
 
 WIDE = Kernels(linear, _self_attention, _cls_attention)
 
-# %% ../../../../nbs/models/fast/cpu/two_layers.ipynb #a71f1285
+# %% ../../../../nbs/models/fast/cpu/two_layers.ipynb #3c9e0875
 def _centred(rows: Tensor) -> Tensor:
     return rows - rows.mean(-1, keepdim=True)
 
@@ -59,21 +59,6 @@ def _folded_weights(layer: nn.TransformerEncoderLayer) -> dict[str, Tensor]:
         "w2": _centred(layer.linear2.weight.T),
         "b2": _centred(layer.linear2.bias[None]),
     }
-
-
-class _Slices(torch.autograd.Function):
-    """The images' queries and the text's keys and values. Plain slicing would make a whole gradient for each."""
-
-    @staticmethod
-    def forward(ctx: Any, projected: Tensor, split: int) -> Any:
-        return projected[:split, 0], projected[split:, 1], projected[split:, 2]
-
-    @staticmethod
-    def backward(ctx: Any, d_queries: Tensor, d_keys: Tensor, d_values: Tensor) -> Any:
-        split = len(d_queries)
-        gradient = d_keys.new_zeros(split + len(d_keys), 3, *d_keys.shape[1:])
-        gradient[:split, 0], gradient[split:, 1], gradient[split:, 2] = d_queries, d_keys, d_values
-        return gradient, None
 
 # %% ../../../../nbs/models/fast/cpu/two_layers.ipynb #814981ac
 def _fused_layer(
@@ -92,10 +77,11 @@ def _fused_layer(
     (image_mix, from_image, from_text), (image_lse, lse_image, lse_text) = mixed.split(sizes), log_sums.split(sizes, 1)
     text_mix = from_text.lerp(from_image, (lse_image - lse_text).sigmoid().T[..., None])
 
-    def attend_from_cls(cls_queries: Tensor, rows: Tensor, lengths: np.ndarray, *_: Any) -> tuple[Tensor, float]:
-        (queries, keys, values), weights = _Slices.apply(projected, count * tokens), _folded_weights(first)
+    def attend_from_cls(cls_queries: Tensor, rows: Tensor, lengths: np.ndarray, *unused: Any) -> tuple[Tensor, float]:
+        image_rows, text_rows = projected.split([count * tokens, len(rows)])
+        (_, keys, values), weights = text_rows.unbind(1), _folded_weights(first)
         operands = Operands(
-            queries=queries.unflatten(0, (count, tokens)),
+            queries=image_rows[:, 0].unflatten(0, (count, tokens)),
             image_mix=image_mix.unflatten(0, (count, tokens)),
             image_lse=image_lse.unflatten(1, (count, tokens)),
             residual=_centred(images + first.self_attn.out_proj.bias),

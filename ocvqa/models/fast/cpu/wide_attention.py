@@ -14,18 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ocvqa.models.fast.cpu.blocked import (
-    BLOCK,
-    TILE,
-    Tile,
-    aligned_zeros,
-    attend,
-    attend_backward,
-    attention_scratch,
-    get,
-    kernel,
-    put,
-)
+from . import blocked
+from .blocked import BLOCK, TILE, Tile, attend, attend_backward, get, kernel, put
 from .simd import LANES, as_arrays, broadcast, compiled, in_threads
 from ...ragged import span_table
 
@@ -49,7 +39,7 @@ def _scatter_add(table: Tile, rows: np.ndarray, scale: float, source: Tile) -> N
 def _buffers(spans: np.ndarray, size: int) -> tuple:
     """Space for queries, keys, values and their gradients, and for `attend`."""
     rows = max(int(spans[:, 3].max()), BLOCK)
-    return aligned_zeros(6 * rows, size).reshape(6, rows, size), attention_scratch(rows, size)
+    return blocked.aligned_zeros(6 * rows, size).reshape(6, rows, size), blocked.attention_scratch(rows, size)
 
 
 @partial(compiled, _nrt=False)
