@@ -26,7 +26,7 @@ ROOT, RELEASE = Path(__file__).resolve().parents[1], "8169327"
 ENCODING = """
 import json, time
 from unittest.mock import patch
-from ocvqa.bench.encoding import bench_encoding
+from ocvqa.bench.suite import bench_encoding
 
 with patch("time.perf_counter", time.process_time):
     print(json.dumps(bench_encoding()))
