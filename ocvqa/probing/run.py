@@ -186,7 +186,9 @@ class Probing:
             tokens = oracle_jobs(pool.vocabulary, pool.max_objects, pool.images)
         else:
             model = self._slot_model(row, pool)
-            tokens = variant_jobs(row.representation, row.encoder, pool.images, pool, model, self.config.seed, True)
+            tokens = variant_jobs(
+                row.representation, row.encoder, pool.images, pool, model, self.config.seed, coordinates=True
+            )
         arguments = {"config": self.config, "world": pool.world, "attributes": pool.attributes, "images": pool.images}
         return PROBE.job(f"probe {row.name}: {pool.world}", (), tokens=tokens, **arguments)
 

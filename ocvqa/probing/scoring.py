@@ -147,4 +147,5 @@ def _cost(config: ProbeConfig, tokens: list[Job], **_: object) -> Work:
 
 
 _IMPORTS = ("ocvqa.probing.pointer",)
-PROBE = Stage("object-probe", probe_pool, _cost, REVISION + 1, imports=_IMPORTS)  # one revision moved no score
+# The stage is one revision ahead of the benchmark: `scores.json` gained fields once, while the scores stayed the same.
+PROBE = Stage("object-probe", probe_pool, _cost, REVISION + 1, imports=_IMPORTS)
