@@ -76,6 +76,14 @@ def test_no_introduction_is_lost_in_the_docs():
     assert not [path for path, text in first_cells.items() if text.count("\n\n") > 1]
 
 
+def test_no_picture_is_lost_in_the_docs():
+    """The site shows stored outputs, so a cell that has alt text must have one, or run when the site is built."""
+    for path in [*NOTEBOOKS, *TUTORIALS, *WORKED]:
+        for cell in nbformat.read(path, 4).cells:
+            if cell.cell_type == "code" and "#| fig-alt" in cell.source:
+                assert cell.outputs or "#| exec_doc" in cell.source, path
+
+
 def test_each_page_on_the_method_has_a_formula_a_picture_and_a_link_to_the_next():
     for page, following in zip(METHOD, [*METHOD[1:], "guide/probe.md"], strict=True):
         cells = nbformat.read(NBS / page, 4).cells

@@ -19,6 +19,11 @@ def link_to_html(markdown: str) -> str:
     return _PAGE_LINK.sub(r"\1.html", markdown)
 
 
+def keep_alt(markdown: str) -> str:
+    """Keep the text of a Markdown image as its alt text. Quarto would make it only a caption."""
+    return re.sub(r'!\[([^]"]+)\]\([^)]+\)(?!\{)', r'\g<0>{fig-alt="\1"}', markdown)
+
+
 def is_imports(cell: Any) -> bool:
     return all(isinstance(tree, ast.Import | ast.ImportFrom) for tree in cell.parsed_() or [None])
 
@@ -47,7 +52,7 @@ class ShowSource(Processor):
 
     def cell(self, cell: Any) -> None:
         if cell.cell_type == "markdown":
-            cell.source = link_to_html(cell.source)
+            cell.source = keep_alt(link_to_html(cell.source))
         if cell.cell_type != "code":
             return
         cell.outputs = [out for out in cell.outputs if not any("widget" in kind for kind in out.get("data", ()))]
@@ -104,7 +109,7 @@ def write_pages(source: Path) -> Path:
     processors._do_eval = lambda cell: "source" in cell and runs_for_docs(cell)
     root = proc_nbs(force=True, n_workers=0)
     for page in root.rglob("*.md"):
-        page.write_text(link_to_html(page.read_text(encoding="utf-8")), encoding="utf-8")
+        page.write_text(keep_alt(link_to_html(page.read_text(encoding="utf-8"))), encoding="utf-8")
 
     config = read_config(root)
     sidebar = config["website"]["sidebar"]["contents"]
