@@ -36,10 +36,10 @@ _MODULES = {
     "probe": "api.object_probe",
     "leaderboard": "api.object_probe",
     "compare": "api.compare",
-    "open_dataset": "api.own_model",
-    "score": "api.own_model",
+    "open_dataset": "api.external_vqa",
+    "score": "api.external_vqa",
     "open_results": "api.results",
-    "open_world": "api.views",
+    "open_world": "api.jupyter_views",
     "InputError": "core.errors",
     "OcvqaError": "core.errors",
 }

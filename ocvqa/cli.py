@@ -202,7 +202,7 @@ def _export(args: Namespace) -> _Output:
     _argument("--column", "C", "the column that holds the model's answers, if the table has several"),
 )
 def _score(args: Namespace) -> _Output:
-    from ocvqa.api.own_model import score_predictions
+    from ocvqa.api.external_vqa import score_predictions
 
     options = {"home": args.home, "workers": args.workers, "device": args.device}
     settings, choice = parse_overrides(args.set), (args.world, args.split, args.seed)

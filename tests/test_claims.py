@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 from ocvqa.core.seeding import rng_for
-from ocvqa.data.names import SPLITS
-from ocvqa.report.grid import Grid
+from ocvqa.data.builtin_names import SPLITS
 from ocvqa.report.results import Results
 from ocvqa.report.schemas import MAIN_READERS, RUN
+from ocvqa.report.score_grid import Grid
 from ocvqa.vqa.analysis.claims import CLAIMS, judge
 
 pytestmark = pytest.mark.xdist_group("claims")

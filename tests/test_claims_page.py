@@ -17,11 +17,11 @@ from bs4 import BeautifulSoup
 from scipy import stats
 
 from ocvqa.core.files import DATA
-from ocvqa.data.names import WORLDS
+from ocvqa.data.builtin_names import WORLDS
 from ocvqa.encoders.representations import representation
-from ocvqa.report.grid import Grid
 from ocvqa.report.results import load_results
 from ocvqa.report.schemas import Reader
+from ocvqa.report.score_grid import Grid
 from ocvqa.vqa.analysis.claims import CLAIMS, judge
 from ocvqa.vqa.report.paper_figures import id_against_cood
 from ocvqa.vqa.report.verdicts import evidence

@@ -9,8 +9,8 @@ from ocvqa.core.errors import InputError
 from ocvqa.core.files import DATA
 from ocvqa.core.settings import parse_overrides, plain
 from ocvqa.vqa.experiment import Experiment, flatten, load_experiment
+from ocvqa.vqa.run_grid import runs_of
 from ocvqa.vqa.stages.data import datasets_of
-from ocvqa.vqa.studies import runs_of
 
 SEEDED = settings(derandomize=True, max_examples=300, deadline=None, database=None)
 QUICK = (DATA / "presets/quick.toml").read_bytes()

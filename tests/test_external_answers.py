@@ -11,10 +11,10 @@ from release import pin
 
 from ocvqa import open_results
 from ocvqa.data.questions.question_sets import load_questions
-from ocvqa.data.worlds.images import ImageSet
+from ocvqa.data.worlds.image_sets import ImageSet
 from ocvqa.engine.jobs import walk
-from ocvqa.report.grid import Grid
 from ocvqa.report.results import load_results
+from ocvqa.report.score_grid import Grid
 from ocvqa.vqa.experiment import load_experiment
 from ocvqa.vqa.report.catalogue import ITEMS
 from ocvqa.vqa.stages.data import datasets_of

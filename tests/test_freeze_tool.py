@@ -11,7 +11,7 @@ from PIL import Image
 from ocvqa import InputError
 from ocvqa.core.files import write_json
 from ocvqa.data.datasets.frozen import frozen_names, frozen_set, unpack
-from ocvqa.data.worlds.images import ImageSet
+from ocvqa.data.worlds.image_sets import ImageSet
 
 
 @pytest.fixture(scope="module")

@@ -13,8 +13,8 @@ from PIL import Image
 
 from ocvqa.core.errors import InputError
 from ocvqa.core.files import DATA
-from ocvqa.data.tokens import TokenStore, write_tokens
-from ocvqa.data.worlds.images import ImageSet
+from ocvqa.data.token_store import TokenStore, write_tokens
+from ocvqa.data.worlds.image_sets import ImageSet
 from ocvqa.encoders.encoder import BackboneEncoder, to_pixels
 from ocvqa.encoders.masks import SlotMasks, score_masks
 from ocvqa.encoders.sources.user_code import load_code, register_object

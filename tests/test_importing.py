@@ -15,7 +15,7 @@ from ocvqa.data.datasets.audit import combinations_in
 from ocvqa.data.datasets.importing import import_shard, open_dataset_folder
 from ocvqa.data.datasets.layouts import DatasetConfig
 from ocvqa.data.questions.question_sets import load_questions
-from ocvqa.data.worlds.images import ImageSet
+from ocvqa.data.worlds.image_sets import ImageSet
 from ocvqa.engine.jobs import walk
 from ocvqa.probing.pools import load_pools
 from ocvqa.vqa.experiment import load_experiment

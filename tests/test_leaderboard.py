@@ -12,8 +12,8 @@ import pytest
 from commands import PROCESSES, ROOT, ocvqa, ocvqa_json, records
 
 from ocvqa.probing.benchmark import BENCHMARK, POOLS
-from ocvqa.probing.cards import read_card
 from ocvqa.probing.leaderboard import load_leaderboard
+from ocvqa.probing.score_cards import read_card
 
 CARDS = sorted((ROOT / "data/leaderboard").iterdir())
 assert CARDS
@@ -55,7 +55,7 @@ def test_the_probe_imports_nothing_of_vqa(tmp_path):
 PLANNING = """
 import sys
 from pathlib import Path
-import ocvqa.api.own_model, ocvqa.vqa.external.scoring
+import ocvqa.api.external_vqa, ocvqa.vqa.external.scoring
 from ocvqa.engine.jobs import STAGES
 from ocvqa.probing.run import Probing
 from ocvqa.vqa.experiment import load_experiment

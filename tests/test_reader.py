@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 
-from ocvqa.data.tokens import write_text, write_tokens
+from ocvqa.data.token_store import write_text, write_tokens
 
 # The paper's heads of two numbers and its dropout. The process kills itself as it reads its nth batch.
 RUN = """

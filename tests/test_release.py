@@ -19,8 +19,8 @@ from release.new_setting import keys_with_a_new_setting
 import ocvqa
 from ocvqa.core.settings import ALWAYS_KEYED, always_keyed
 from ocvqa.engine.home import read_manifest
-from ocvqa.probing.cards import read_card
 from ocvqa.probing.leaderboard import shipped_cards
+from ocvqa.probing.score_cards import read_card
 
 pytestmark = pytest.mark.xdist_group("release")
 RELEASES = sorted(path.parent for path in pin.HERE.glob("*/keys.json"))

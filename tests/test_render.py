@@ -22,7 +22,7 @@ from ocvqa.data.render.config import PlacedObject, RenderConfig, RenderSpec, ren
 from ocvqa.data.render.renderer import APT_LINE, WORKER_INSTALL, Renderer
 from ocvqa.data.render.shards import render_shard
 from ocvqa.data.worlds.appearance import Look
-from ocvqa.data.worlds.images import ImageSet
+from ocvqa.data.worlds.image_sets import ImageSet
 from ocvqa.data.worlds.world import builtin_worlds, load_world
 
 FAST = RenderConfig(size=64, samples=2, bounces=1, denoise=True)

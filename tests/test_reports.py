@@ -17,13 +17,13 @@ from PIL import Image
 from ocvqa.core.errors import InputError
 from ocvqa.core.files import REPORTS
 from ocvqa.core.seeding import rng_for
-from ocvqa.data.names import SPLITS, WHOLE_OBJECT
+from ocvqa.data.builtin_names import SPLITS, WHOLE_OBJECT
 from ocvqa.encoders.representations import main_grid_names, representation
 from ocvqa.engine import store
 from ocvqa.engine.store import checksum
-from ocvqa.report.grid import Grid
 from ocvqa.report.results import PAPER, load_results, write_results
 from ocvqa.report.schemas import RUN
+from ocvqa.report.score_grid import Grid
 from ocvqa.vqa import pipeline
 from ocvqa.vqa.analysis import claims
 from ocvqa.vqa.analysis.merging import merge_results

@@ -18,7 +18,7 @@ from PIL import Image, ImageDraw
 from torch import nn
 
 import ocvqa
-from ocvqa.data.tokens import TokenStore
+from ocvqa.data.token_store import TokenStore
 from ocvqa.encoders.config import EncoderConfig
 from ocvqa.encoders.encoder import open_encoder
 from ocvqa.encoders.sources.user_code import register_object

@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import ocvqa
-from ocvqa.api.examples import EXAMPLES, SCENES
+from ocvqa.api.manual_examples import EXAMPLES, SCENES
 from ocvqa.core.files import write_json
 from ocvqa.encoders.text import TextEncoder
 from ocvqa.vqa.experiment import load_experiment

@@ -20,7 +20,7 @@ from ocvqa.core.progress import track
 from ocvqa.core.settings import plain
 from ocvqa.data.datasets.frozen import FORMAT, MANIFEST, FrozenFile, FrozenSet, frozen_names, frozen_set
 from ocvqa.data.stages import render_jobs
-from ocvqa.data.worlds.images import ImageSet
+from ocvqa.data.worlds.image_sets import ImageSet
 from ocvqa.data.worlds.world import World, load_world
 from ocvqa.engine.jobs import Job
 from ocvqa.engine.runner import run_jobs

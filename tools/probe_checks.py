@@ -11,8 +11,8 @@ from ocvqa.engine.jobs import Job
 from ocvqa.engine.runner import run_jobs
 from ocvqa.engine.store import default_home
 from ocvqa.probing.benchmark import POOLS
-from ocvqa.probing.cards import Cell
 from ocvqa.probing.run import Probing
+from ocvqa.probing.score_cards import Cell
 
 CHANGES = {"steps": {"steps": 1600}, "seed": {"seed": 1}}  # of the pointer alone: the tokens stay
 

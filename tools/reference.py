@@ -33,9 +33,9 @@ from ocvqa.report.schemas import RUN
 from ocvqa.vqa.analysis.merging import merge_results
 from ocvqa.vqa.experiment import load_experiment
 from ocvqa.vqa.pipeline import Pipeline
+from ocvqa.vqa.run_grid import Run
 from ocvqa.vqa.stages.readers import reader_job
 from ocvqa.vqa.stages.results import results_job
-from ocvqa.vqa.studies import Run
 
 PART_SECONDS = 4500
 

@@ -14,8 +14,8 @@ from typing import Any
 
 import pandas as pd
 
-from .run import RunView, referenced_combinations
-from .views import describe_family, describe_representation
+from .inspect_run import RunView, referenced_combinations
+from .jupyter_views import describe_family, describe_representation
 from ..core.errors import OcvqaError
 from ..data.questions.programs import operators, parse_program
 from ..data.worlds.vocabulary import Vocabulary, by_spelling, fold

@@ -12,19 +12,19 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from .views import Splits, describe_representation
+from .jupyter_views import Splits, describe_representation
 from ..core.errors import InputError, unknown
 from ..core.files import DATA, read_toml
 from ..engine.home import experiment_folder, read_manifest
 from ..engine.store import default_home
-from ..report.grid import Grid
 from ..report.results import load_results, summary
 from ..report.schemas import RUN, SCHEMAS, canonical
+from ..report.score_grid import Grid
 from ..report.templates import VIEWS, Html
 from ..vqa.analysis.ranking import differences
 
 if TYPE_CHECKING:
-    from ocvqa.api.run import RunView
+    from ocvqa.api.inspect_run import RunView
 
 # %% ../../nbs/api/results.ipynb #bc738930
 def find_results(source: str | Path, home: Path) -> Path:
@@ -102,7 +102,7 @@ class ResultsView:
 
     @cached_property
     def _runs(self) -> list["RunView"]:
-        from ocvqa.api.run import RunView
+        from ocvqa.api.inspect_run import RunView
 
         folder = self.path.absolute().parents[1]
         if not (folder / "manifest.json").exists():

@@ -28,7 +28,7 @@ from .steps import adam_step, write_random_set
 from .timing import Measurement
 from ..core.errors import InputError, unknown
 from ..core.progress import track
-from ..data.tokens import Shape
+from ..data.token_store import Shape
 from ..encoders.pretrained import inference
 from ..encoders.representations import DINOV2
 from ..engine.hardware import describe_hardware, this_machine

@@ -23,7 +23,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
 
 from .timing import Measurement, paper_questions, seconds, time_against_baseline
-from ..data.tokens import Shape, write_text, write_tokens
+from ..data.token_store import Shape, write_text, write_tokens
 from ..encoders.encoder import BackboneEncoder, EncoderConfig
 from ..encoders.text import TextConfig, TextEncoder
 from ..engine.store import default_home

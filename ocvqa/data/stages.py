@@ -16,7 +16,7 @@ from .datasets.layouts import Entry
 from .render.config import RenderConfig
 from .render.renderer import require_blender
 from .render.shards import render_shard
-from .worlds.images import ImageSet, is_plain
+from .worlds.image_sets import ImageSet, is_plain
 from .worlds.vocabulary import Combination
 from .worlds.world import World
 from ..engine.jobs import Job, Keyed, Stage, Work, digest

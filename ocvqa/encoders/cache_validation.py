@@ -16,8 +16,8 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..data.datasets.export import ARRAYS_HELP
-from ..data.tokens import TokenStore
-from ..data.worlds.images import ImageSet
+from ..data.token_store import TokenStore
+from ..data.worlds.image_sets import ImageSet
 from .fingerprint import fingerprints_match
 from .known_backbones import is_builtin
 from .planned_encoder import PlannedEncoder
@@ -33,7 +33,7 @@ _Stored = tuple[list[TokenStore], Path]  # a shard of each layer, and that of it
 def _code_reproduces(planned: PlannedEncoder, encoder: Any, shards: Sequence[_Stored]) -> bool:
     from ocvqa.encoders.encode_shard import CPU_BATCH, batch_fingerprints, sample_batches
 
-    configs = [layer.inspection.config for layer in planned.family]
+    configs = [layer.inspection.config for layer in planned.shared_pass]
     per_shard = math.ceil(_SAMPLE_IMAGES / CPU_BATCH / len(shards))
     return all(
         fingerprints_match(fingerprint, store.details["sample"][number])
@@ -47,7 +47,7 @@ def _backbone_reproduces(planned: PlannedEncoder, encoder: Any, shards: Sequence
     from ocvqa.encoders.encode_shard import encode_batch
     from ocvqa.encoders.inspection import tokens_differ
 
-    configs = [layer.inspection.config for layer in planned.family]
+    configs = [layer.inspection.config for layer in planned.shared_pass]
     for stores, folder in shards:
         images = ImageSet([folder])
         layers = encode_batch(encoder, configs, images, range(1), [images.image(0)])
@@ -66,7 +66,7 @@ def _reproduces(planned: PlannedEncoder, encoder: Callable[[], Any], shards: Seq
     tried = [shards[0], *((stores, folder) for stores, folder in shards[1:] if "precision" not in stores[0].details)]
     tokens = [(store.grid, sha256(store[:1].tobytes()).hexdigest()) for stores, _ in tried for store in stores]
     images = [read_record(folder)["files"] for _, folder in tried]
-    inputs = [[layer.identity for layer in planned.family], tokens, images]
+    inputs = [[layer.identity for layer in planned.shared_pass], tokens, images]
     return remembered(home, inputs, bool, lambda: _backbone_reproduces(planned, encoder(), tried))
 
 # %% ../../nbs/encoders/cache_validation.ipynb #8faf4110
@@ -82,7 +82,7 @@ def choose_versions(
     """Set the version of `planned` for each of the image `shards`. `job_of` gives the job that encodes one."""
     if planned.config.kind == "arrays" or is_builtin(planned.config):
         return
-    for layer in planned.family:
+    for layer in planned.shared_pass:
         layer.home = home
     candidates: dict[str, dict[str, _Stored]] = {}
     records = _records(home, "tokens", "layers").values()

@@ -21,8 +21,8 @@ from ..core.errors import InputError
 from ..core.files import write_json
 from ..core.progress import track
 from ..core.seeding import derive_seed
-from ..data.tokens import ArrayWriter, to_half
-from ..data.worlds.images import ImageSet
+from ..data.token_store import ArrayWriter, to_half
+from ..data.worlds.image_sets import ImageSet
 from .config import EncoderConfig
 from .encoder import BackboneEncoder, Encoded, Encoder, open_encoder, to_encoded, to_pixels
 from .fingerprint import Fingerprint, fingerprint_of

@@ -19,7 +19,7 @@ from torch import Tensor
 
 from ..core.errors import InputError
 from ..data.datasets.frozen import sample_images
-from ..data.tokens import Grid, to_half
+from ..data.token_store import Grid, to_half
 from .config import EncoderConfig
 from .flops import count_flops
 from .known_backbones import describe_backbone, weights_name

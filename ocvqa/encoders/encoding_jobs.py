@@ -15,7 +15,7 @@ from functools import cache
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..data.tokens import Shape
+from ..data.token_store import Shape
 from .cache_validation import check_named_arrays, choose_versions
 from .fingerprint import fingerprints_match
 from .known_backbones import pretrained_fingerprint
@@ -62,7 +62,7 @@ def _encode(out: Path, config: PlannedEncoder, image_shard: Path, device: str, v
         raise InputError(f"{source}: has changed since this run began; run again to use it as it is now")
     if encoder.config.kind == "arrays" and not KeyedArrays(source).by_checksum:
         check_named_arrays(encoder, image_shard)
-    configs = [layer.inspection.config for layer in encoder.family]
+    configs = [layer.inspection.config for layer in encoder.shared_pass]
     encode_images(dict(zip(encoder.token_folders(out), configs, strict=True)), image_shard, device)
 
 # %% ../../nbs/encoders/encoding_jobs.ipynb #02c3a94d
@@ -70,7 +70,7 @@ def _encode_cost(config: PlannedEncoder, image_shard: Job, **_: object) -> Work:
     """An encoder is priced as a 12-layer transformer of its output's size."""
     tokens, width = config.shape
     flops = image_shard.work["images"] * 12 * (12 * tokens * width**2 + 2 * tokens**2 * width)
-    size = sum(shard_work(image_shard, layer.shape)["bytes"] for layer in config.family)
+    size = sum(shard_work(image_shard, layer.shape)["bytes"] for layer in config.shared_pass)
     return shard_work(image_shard, config.shape) | {"model_loads": 1, "encoder_flops": flops, "bytes": size}
 
 
@@ -97,7 +97,7 @@ def _take_layer(out: Path, layers: Path, place: int) -> None:
 
 
 def _layer_cost(layers: Job, place: int) -> Work:
-    return shard_work(layers, layers.values["config"].family[place].shape)
+    return shard_work(layers, layers.values["config"].shared_pass[place].shape)
 
 
 ENCODE_LAYERS = replace(ENCODE, kind="layers")
@@ -120,12 +120,12 @@ def _encoding_job(first: PlannedEncoder, shard: Job, version: str) -> Job:
 
 def reuse_stored_tokens(encoder: PlannedEncoder, shards: Sequence[Job], home: Path) -> None:
     """Let `dense_job` name the tokens in `home` that `encoder` still gives for these image `shards`."""
-    choose_versions(encoder.family[0], shards, home, _encoding_job)
+    choose_versions(encoder.shared_pass[0], shards, home, _encoding_job)
 
 
 def dense_job(encoder: PlannedEncoder, shard: Job) -> Job:
     """The encoder's own tokens for a shard of images."""
-    first = encoder.family[0]
+    first = encoder.shared_pass[0]
     has_stored_masks = first.config.kind == "arrays" and first.inspection.masks
     version = _MASKS_VERSION if has_stored_masks else first.versions.get(shard.name, first.new_version)
     job = _encoding_job(first, shard, version)

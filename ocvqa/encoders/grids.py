@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from ..data.tokens import Grid
+from ..data.token_store import Grid
 
 # %% ../../nbs/encoders/grids.ipynb #1c94fe45
 TokensOf = Callable[[Tensor], np.ndarray]  # from one picture (1, 3, size, size) to its tokens (N, D)

@@ -16,7 +16,7 @@ from PIL import Image
 
 from ..core.errors import InputError
 from ..data.stages import image_count
-from ..data.worlds.images import ImageSet
+from ..data.worlds.image_sets import ImageSet
 from ..data.worlds.vocabulary import Vocabulary
 from .encoding_jobs import centred_job, dense_job, shape_of, shard_job, shard_work
 from .masks import SlotMasks, score_masks

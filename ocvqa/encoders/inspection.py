@@ -19,7 +19,7 @@ from torch import Tensor
 from ..core.errors import InputError
 from ..core.progress import log
 from ..data.datasets.frozen import sample_images
-from ..data.tokens import check_precision
+from ..data.token_store import check_precision
 from .config import Axes, EncoderConfig, refuse_unused_settings
 from .encoder import BackboneEncoder, CodeEncoder, Encoded, Encoder, to_encoded, to_pixels
 from .fingerprint import fingerprint_of

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..data.tokens import Shape
+from ..data.token_store import Shape
 from .config import EncoderConfig
 from .fingerprint import Fingerprint
 from .pretrained import Pretrained, hash_files

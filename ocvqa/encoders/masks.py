@@ -17,8 +17,8 @@ import numpy as np
 from PIL import Image
 
 from ..core.errors import OcvqaError
-from ..data.tokens import TokenStore, map_array
-from ..data.worlds.images import ImageSet
+from ..data.token_store import TokenStore, map_array
+from ..data.worlds.image_sets import ImageSet
 
 # %% ../../nbs/encoders/masks.ipynb #71aabff5
 NO_SLOT = 255  # in a picture of slot numbers, a pixel that is under no mask

@@ -15,8 +15,8 @@ import numpy as np
 from ..core.errors import InputError, unknown
 from ..data.questions.descriptions import MIN_PART_PIXELS
 from ..data.questions.scene_index import Lexicon
-from ..data.tokens import write_tokens
-from ..data.worlds.images import ImageSet, Scene
+from ..data.token_store import write_tokens
+from ..data.worlds.image_sets import ImageSet, Scene
 from ..data.worlds.vocabulary import Vocabulary, split_part_name
 
 # %% ../../nbs/encoders/oracle.ipynb #05877920

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.settings import identity
-from ..data.tokens import Shape
+from ..data.token_store import Shape
 from .config import EncoderConfig
 from .known_backbones import Inspection, builtin_inspection, is_builtin, pretrained_fingerprint
 from .representations import SweepPoint
@@ -74,12 +74,12 @@ class PlannedEncoder:
         return self.inspection.shape
 
     @property
-    def family(self) -> tuple["PlannedEncoder", ...]:
+    def shared_pass(self) -> tuple["PlannedEncoder", ...]:
         """The encoders that share its forward pass."""
         return self.swept_layers or (self,)
 
     def token_folders(self, artifact: Path) -> list[Path]:
-        """Where in an encoding job's output each of its `family` has its tokens."""
+        """Where in an encoding job's output each of its `shared_pass` has its tokens."""
         return [artifact / str(number) for number in range(len(self.swept_layers))] or [artifact]
 
     @property

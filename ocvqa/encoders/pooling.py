@@ -19,8 +19,8 @@ from ..core.files import write_json
 from ..core.progress import track
 from ..core.seeding import rng_for
 from ..core.settings import settings
-from ..data.tokens import ArrayWriter, Grid, TokenStore, map_array, write_tokens
-from ..data.worlds.images import ImageSet
+from ..data.token_store import ArrayWriter, Grid, TokenStore, map_array, write_tokens
+from ..data.worlds.image_sets import ImageSet
 from .masks import SlotMasks, mask_centres
 
 # %% ../../nbs/encoders/pooling.ipynb #e6ad1c8f

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
-from ..data.tokens import Shape
+from ..data.token_store import Shape
 from .kmeans import KMEANS7, KMEANS128
 from .pooling import GlobalToken, Pooling
 

@@ -16,7 +16,7 @@ from ..core.errors import InputError
 from ..core.files import write_json
 from ..core.progress import track
 from ..core.settings import settings
-from ..data.tokens import ArrayWriter, to_half
+from ..data.token_store import ArrayWriter, to_half
 from .pretrained import Precision, Pretrained, inference, load_transformer, precision_on
 
 # %% ../../nbs/encoders/text.ipynb #24269c38

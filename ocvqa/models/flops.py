@@ -7,7 +7,7 @@ __all__ = ['REFERENCE_SHAPE', 'PASSES', 'example_flops', 'Budget', 'checkpoints'
 
 # %% ../../nbs/models/flops.ipynb #20b91425
 from ..core.settings import Count, Whole, settings
-from ..data.tokens import Shape
+from ..data.token_store import Shape
 from .config import SlotConfig
 
 # %% ../../nbs/models/flops.ipynb #edda54ae

@@ -11,7 +11,7 @@ from typing import Annotated
 from pydantic import Field
 
 from ..core.settings import Count, Whole, settings
-from ..data.names import WORLDS
+from ..data.builtin_names import WORLDS
 
 # %% ../../nbs/probing/benchmark.ipynb #3b6b2678
 REVISION = 1  # also part of the key of the probe's stage, so that no earlier score is reused

@@ -17,10 +17,10 @@ from typing import Any, NamedTuple
 from ..core.errors import InputError, unknown
 from ..core.files import DATA
 from ..core.settings import plain
-from ..data.names import WORLDS
-from .cards import Card, read_card, weighted_sum
-from ..report.grid import Comparison, Grid, comparisons
+from ..data.builtin_names import WORLDS
+from .score_cards import Card, read_card, weighted_sum
 from ..report.schemas import ordered
+from ..report.score_grid import Comparison, Grid, comparisons
 from ..report.statistics import Delta
 
 # %% ../../nbs/probing/leaderboard.ipynb #102d1046

@@ -22,15 +22,15 @@ from PIL import Image
 
 from ..core.files import DATA, read_json, write_atomically
 from ..core.spreadsheets import csv_bytes
-from ..data.names import WORLDS
-from ..data.worlds.images import ImageSet
+from ..data.builtin_names import WORLDS
+from ..data.worlds.image_sets import ImageSet
 from ..encoders.names import describe_read
 from ..encoders.representations import VARIANTS, SweepPoint, representation
-from .cards import Accuracies, Card
 from .leaderboard import Leaderboard, Pair, shipped_cards, vqa_pairs
+from .score_cards import Accuracies, Card
 from ..report.figures import WIDTH, Plot, add_legend, overlay_mask, palette, styled_figure
-from ..report.grid import Grid
 from ..report.results import load_results
+from ..report.score_grid import Grid
 from ..report.statistics import Estimate
 from ..report.sweeps import SweepScore, sweep_curves
 from ..report.tables import Column, Table, significant

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from ..core.progress import track
-from ..data.tokens import Grid, TokenStore
-from ..data.worlds.images import ImageSet, object_xy
+from ..data.token_store import Grid, TokenStore
+from ..data.worlds.image_sets import ImageSet, object_xy
 from ..models.dinosaur import grid_points
 from ..models.training.loop import batch_at, seed_torch
 

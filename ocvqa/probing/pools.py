@@ -20,7 +20,7 @@ from ..data.datasets.frozen import frozen_set
 from ..data.datasets.importing import part_for_tests, read_parts, set_names
 from ..data.datasets.layouts import DatasetConfig, DatasetPart, Entry
 from ..data.stages import import_jobs, unpack_job
-from ..data.worlds.images import object_xy
+from ..data.worlds.image_sets import object_xy
 from ..data.worlds.vocabulary import Vocabulary, fold
 from ..data.worlds.world import load_world
 from ..engine.jobs import Job, digest

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from ..core.errors import InputError
 from ..core.files import read_json
 from ..core.settings import identity, merge, parse, plain, settings
-from ..data.tokens import TokenStore
+from ..data.token_store import TokenStore
 from ..encoders.config import EncoderEntry
 from ..encoders.encoding_jobs import dense_job, reuse_stored_tokens
 from ..encoders.grouping_jobs import SCORE_MASKS, has_slot_masks, oracle_jobs, pretraining_job, variant_jobs
@@ -31,9 +31,9 @@ from ..engine.runner import run_jobs
 from ..models.config import Optimization, SlotConfig, SlotTraining
 from ..models.flops import slot_flops
 from .benchmark import BENCHMARK, ProbeConfig
-from .cards import Card, Origin, write_card
 from .leaderboard import load_leaderboard
 from .pools import Pool, load_pools
+from .score_cards import Card, Origin, write_card
 from .scoring import PROBE
 
 # %% ../../nbs/probing/run.ipynb #1efed33e
@@ -174,7 +174,7 @@ class Probing:
         self.pools = load_pools(worlds, dataset)
         self.rows = resolve_rows(encoders, variants, encoder_changes)
         if home:
-            for encoder in dict.fromkeys(row.encoder.family[0] for row in self.rows if row.encoder):
+            for encoder in dict.fromkeys(row.encoder.shared_pass[0] for row in self.rows if row.encoder):
                 reuse_stored_tokens(encoder, [shard for pool in self.pools for shard in pool.images], home)
         self.jobs = {row.name: [self.job(row, pool) for pool in self.pools] for row in self.rows}
         key = digest([[name, *(job.name for job in jobs)] for name, jobs in self.jobs.items()])

@@ -15,13 +15,13 @@ from PIL import Image, ImageDraw
 
 from ..core.files import write_json
 from ..core.settings import plain
-from ..data.tokens import Grid, TokenStore
-from ..data.worlds.images import ImageSet
+from ..data.token_store import Grid, TokenStore
+from ..data.worlds.image_sets import ImageSet
 from ..encoders.masks import SlotMasks
 from ..engine.jobs import Job, Stage, Work
 from .benchmark import REVISION, ProbeConfig
-from .cards import Cell, Term, mean_accuracy, tally
 from .heads import Objects, Predictions, predict_draws
+from .score_cards import Cell, Term, mean_accuracy, tally
 
 # %% ../../nbs/probing/scoring.ipynb #a29e8049
 Attributes = Mapping[str, Sequence[str]]  # each attribute's values

@@ -20,7 +20,7 @@ import pandas as pd
 from ..core.errors import InputError, unknown
 from ..core.files import check_version, read_json, write_atomically
 from ..core.spreadsheets import convert, csv_bytes, read_cells
-from ..data.names import SPLITS, TEST_SETS, WORLDS
+from ..data.builtin_names import SPLITS, TEST_SETS, WORLDS
 from ..encoders.representations import representation
 
 # %% ../../nbs/report/schemas.ipynb #cbe9e07c

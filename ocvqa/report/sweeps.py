@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 from ..encoders.representations import SweepPoint
 from .figures import WIDTH, Plot, add_legend, shortened, styled_figure
-from .grid import Grid, comparisons
+from .score_grid import Grid, comparisons
 from .statistics import Estimate, mean
 from .tables import seed_list
 

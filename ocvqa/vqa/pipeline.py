@@ -29,10 +29,10 @@ from .costs import calibrate, gpu_hours, runs_on_gpu
 from .experiment import Experiment
 from .report.build import build_report
 from .report.catalogue import ITEMS
+from .run_grid import Run, runs_of
 from .stages.data import Dataset, datasets_of
 from .stages.readers import reader_job, reader_plan, slot_model_job
 from .stages.results import results_job
-from .studies import Run, runs_of
 
 # %% ../../nbs/vqa/pipeline.ipynb #ddd90079
 def _report(out: Path, results: Path, only: list[str] | None) -> None:
@@ -105,8 +105,8 @@ def _artifacts_of(run: Run) -> dict[str, Any]:
 
 def _reuse_tokens(runs: list[Run], home: Path) -> None:
     """Point each encoder at the tokens stored in `home`, if it still gives them."""
-    for encoder in dict.fromkeys(run.encoder.family[0] for run in runs if run.encoder):
-        datasets = dict.fromkeys(run.dataset for run in runs if run.encoder in encoder.family)
+    for encoder in dict.fromkeys(run.encoder.shared_pass[0] for run in runs if run.encoder):
+        datasets = dict.fromkeys(run.dataset for run in runs if run.encoder in encoder.shared_pass)
         shards = [shard for dataset in datasets for jobs in dataset.images.values() for shard in jobs]
         reuse_stored_tokens(encoder, shards, home)
 

@@ -17,7 +17,7 @@ from PIL import Image, ImageColor
 
 from ...core.errors import InputError, unknown
 from .layouts import DatasetConfig, Entry, official_name
-from ..worlds.images import Scene, object_xy, read_rgb, upright_size
+from ..worlds.image_sets import Scene, object_xy, read_rgb, upright_size
 
 # %% ../../../nbs/data/datasets/annotation_checks.ipynb #58f96a6b
 def _drop_keys(value: Any, keys: Collection[str], met: set[str]) -> Any:

@@ -18,8 +18,8 @@ import pandas as pd
 from PIL import Image, ImageDraw, ImageOps
 
 from ...core.errors import InputError
-from ..names import CROWDED
-from ..worlds.images import ImageSet, Scene
+from ..builtin_names import CROWDED
+from ..worlds.image_sets import ImageSet, Scene
 from ..worlds.vocabulary import Combination, Vocabulary
 from ...engine.store import checksum
 

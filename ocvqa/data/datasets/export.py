@@ -23,7 +23,7 @@ from ...core.settings import Count, parse, plain, settings
 from ..questions.clevr_files import FORMAT_VERSION
 from ..questions.commands import write_question_file
 from ..questions.question_sets import load_questions
-from ..worlds.images import ImageSet, is_plain, pixel_digest
+from ..worlds.image_sets import ImageSet, is_plain, pixel_digest
 from ..worlds.vocabulary import Combination, Vocabulary
 from ...engine.jobs import digest
 

@@ -30,7 +30,7 @@ from .mask_files import read_mask
 from ..questions.clevr_files import infer_vocabulary
 from ..questions.scene_index import Lexicon
 from ..worlds.hold_out_rules import Rules, matching
-from ..worlds.images import read_rgb
+from ..worlds.image_sets import read_rgb
 from ..worlds.splits import SplitConfig, make_splits
 from ..worlds.vocabulary import NOUN, Combination, Vocabulary
 

@@ -22,11 +22,11 @@ from pydantic import BeforeValidator, Field
 from ...core.errors import InputError
 from ...core.files import natural_order, read_json
 from ...core.settings import Whole, settings
-from ..names import CROWDED
+from ..builtin_names import CROWDED
 from ..questions.clevr_files import raw_scenes
 from ..questions.scene_index import lower_keys
 from ..worlds.hold_out_rules import Rules
-from ..worlds.images import Scene
+from ..worlds.image_sets import Scene
 
 # %% ../../../nbs/data/datasets/layouts.ipynb #81ebc5bb
 def _as_names(given: Any) -> Any:

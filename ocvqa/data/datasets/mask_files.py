@@ -11,7 +11,7 @@ from PIL import Image
 
 from ...core.errors import InputError
 from .layouts import Entry
-from ..worlds.images import object_xy, read_raw
+from ..worlds.image_sets import object_xy, read_raw
 
 # %% ../../../nbs/data/datasets/mask_files.ipynb #6f325af7
 def _from_runs(entry: Entry, size: tuple[int, int]) -> np.ndarray:

@@ -22,7 +22,7 @@ from ...core.settings import parse, plain
 from .executor import answer_text
 from .programs import Program, parse_program
 from .scene_index import Lexicon, as_integer, lower_keys
-from ..worlds.images import Scene
+from ..worlds.image_sets import Scene
 
 from ocvqa.data.worlds.vocabulary import (  # isort: skip
     NOUN, RESERVED, Term, Vocabulary, by_spelling, fold, split_part_name, spoken_part_name,

@@ -24,7 +24,7 @@ from .executor import IllPosed, answer
 from .generator import Generator, QuestionConfig
 from .programs import program_json
 from .scene_index import Lexicon, SceneIndex
-from ..worlds.images import Scene
+from ..worlds.image_sets import Scene
 from ..worlds.vocabulary import Vocabulary
 
 # %% ../../../nbs/data/questions/commands.ipynb #34ef329d

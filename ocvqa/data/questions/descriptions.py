@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from .scene_index import Lexicon, SceneIndex
-from ..worlds.images import Scene
+from ..worlds.image_sets import Scene
 from ..worlds.vocabulary import NOUN, fold, split_part_name
 
 # %% ../../../nbs/data/questions/descriptions.ipynb #a9f0d012

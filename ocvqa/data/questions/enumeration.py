@@ -23,7 +23,7 @@ from .scene_index import members
 from .search import Attempt, DeadEnd, Form, Outcome, random_attempts, search
 from .tags import KINDS, is_whole_object, question_kind
 from .wording import write_program
-from ..worlds.images import Scene
+from ..worlds.image_sets import Scene
 from ..worlds.vocabulary import Vocabulary
 
 # %% ../../../nbs/data/questions/enumeration.ipynb #377ecf95

@@ -24,7 +24,7 @@ from .scene_index import members
 from .search import Attempt, Form, forms, random_attempts
 from .templates import FAMILIES, family_templates
 from .wording import SentenceWriter, write_program
-from ..worlds.images import Scene
+from ..worlds.image_sets import Scene
 from ..worlds.vocabulary import Vocabulary
 
 # %% ../../../nbs/data/questions/generator.ipynb #819a820e

@@ -22,7 +22,7 @@ from .executor import IllPosed, answer_text, trace
 from .generator import Generator, Question, QuestionConfig
 from .programs import operators, program_json, step_types
 from .scene_index import Lexicon, SceneIndex
-from ..worlds.images import Scene
+from ..worlds.image_sets import Scene
 from ..worlds.vocabulary import Vocabulary
 
 if TYPE_CHECKING:

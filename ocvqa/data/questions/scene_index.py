@@ -15,7 +15,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ...core.errors import InputError, unknown
-from ..worlds.images import Scene
+from ..worlds.image_sets import Scene
 from ..worlds.vocabulary import NOUN, Vocabulary, by_spelling, fold, split_part_name, spoken_part_name
 
 # %% ../../../nbs/data/questions/scene_index.ipynb #ab178760

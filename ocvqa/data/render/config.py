@@ -14,7 +14,7 @@ from pydantic import Field
 from ...core.errors import InputError, unknown
 from ...core.settings import Count, Positive, parse, settings
 from ..worlds.appearance import Background, Lighting, Look
-from ..worlds.images import Scene
+from ..worlds.image_sets import Scene
 from ..worlds.world import World
 
 # %% ../../../nbs/data/render/config.ipynb #418e23b2

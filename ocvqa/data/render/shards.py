@@ -22,7 +22,7 @@ from ...core.seeding import rng_for
 from ...core.settings import plain
 from .config import RenderConfig, render_spec
 from .renderer import Frame, Renderer
-from ..worlds.images import Scene
+from ..worlds.image_sets import Scene
 from ..worlds.sampling import pixel_coords, propose_scenes
 from ..worlds.vocabulary import Combination
 from ..worlds.world import World

@@ -15,7 +15,7 @@ from ...core.errors import InputError
 from ...core.settings import plain
 from .appearance import Camera, Layout, Lighting, Look
 from .geometry import Geometry, camera_axes, object_matrix, project, rotation, visible_points
-from .images import Scene
+from .image_sets import Scene
 from .vocabulary import Combination, Vocabulary
 from .world import World
 

@@ -18,7 +18,7 @@ from safetensors import SafetensorError, safe_open
 from ...core.errors import InputError
 from ...core.files import check_version
 from ...data.datasets.export import ARRAYS_FORMAT, ARRAYS_HELP, VERSION_KEY
-from ...data.worlds.images import pixel_digest
+from ...data.worlds.image_sets import pixel_digest
 from ..pretrained import hash_files
 
 # %% ../../../nbs/encoders/sources/arrays.ipynb #7a00c330

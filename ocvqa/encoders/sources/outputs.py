@@ -16,7 +16,7 @@ import numpy as np
 from torch import Tensor
 
 from ...core.errors import InputError
-from ...data.tokens import Grid
+from ...data.token_store import Grid
 from ..config import Axes, EncoderConfig
 
 # %% ../../../nbs/encoders/sources/outputs.ipynb #8f358c51

@@ -41,12 +41,12 @@ def _cpu_backend(config: ReaderConfig) -> Backend:
     head_size = config.width // config.heads
     try:
         if head_size <= 8:
-            from ocvqa.models.fast.cpu.shared_layer import NARROW
+            from ocvqa.models.fast.cpu.narrow_reader import NARROW
 
             return Backend("narrow heads", partial(ragged_logits, kernels=NARROW))
         if head_size % 16 == config.hidden % 16 == 0 and not config.attention_dropout:
             from ocvqa.models.fast.cpu.muon import compiled_muon_step
-            from ocvqa.models.fast.cpu.two_layers import WIDE, WIDE_TWO_LAYERS
+            from ocvqa.models.fast.cpu.wide_reader import WIDE, WIDE_TWO_LAYERS
 
             kernels = WIDE_TWO_LAYERS if (config.layers, config.norm) == (2, "pre") else WIDE
             return Backend("wide heads", partial(ragged_logits, kernels=kernels), compiled_muon_step)

@@ -18,7 +18,7 @@ from torch import Tensor
 from ...core.errors import InputError, unknown
 from ...core.seeding import rng_for
 from ...data.questions.question_sets import load_questions
-from ...data.tokens import TextStore, TokenStore
+from ...data.token_store import TextStore, TokenStore
 from ..ragged import Batch, ranges, starts_of, take
 from .loop import batch_at, pinned, to_device
 

@@ -24,7 +24,7 @@ from ...core.files import read_json, write_atomically, write_json
 from ...core.progress import track
 from ...core.seeding import rng_for
 from ...core.settings import parse, plain
-from ...data.tokens import map_array
+from ...data.token_store import map_array
 from ...engine.hardware import keep_freed_memory, read_ahead
 from ..config import ReaderConfig, ReaderTraining, Resizer
 from ..fast.backends import GPU_TEXTBOOK, Backend, choose_backend

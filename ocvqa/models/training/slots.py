@@ -18,7 +18,7 @@ from ...core.files import check_version, read_json, write_json
 from ...core.progress import track
 from ...core.seeding import rng_for
 from ...core.settings import parse, plain
-from ...data.tokens import TokenStore, write_tokens
+from ...data.token_store import TokenStore, write_tokens
 from ..config import SlotConfig, SlotTraining
 from ..dinosaur import Dinosaur
 from ..fast.cuda.graphs import Feed, FixedSteps, graph_passes_check

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from ...encoders.representations import DENSE, DENSE_CA, KMEANS_7, KMEANS_128, SLOTS, SLOTS_CA, representation
-from ...report.grid import Grid
+from ...report.score_grid import Grid
 from . import hypothesis_tests as tests
 from .deviations import deviations_of
 from .hypothesis_tests import Case, Finding, Test, at_equal_flops, between_splits, by_size, versus

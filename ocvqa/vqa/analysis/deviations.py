@@ -9,9 +9,9 @@ __all__ = ['Deviation', 'deviations_of']
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from ...data.names import WORLDS
+from ...data.builtin_names import WORLDS
 from ...encoders.representations import BACKBONES, ORACLE, representation
-from ...report.grid import Grid, ScoreSource
+from ...report.score_grid import Grid, ScoreSource
 
 # %% ../../../nbs/vqa/analysis/deviations.ipynb #6c1381e4
 class Deviation(NamedTuple):

@@ -15,7 +15,7 @@ import pandas as pd
 
 from ...data.questions.scene_index import Lexicon, SceneIndex
 from ...data.questions.tags import queried_object
-from ...data.worlds.images import Scene
+from ...data.worlds.image_sets import Scene
 from ...data.worlds.vocabulary import Vocabulary
 from ...report.schemas import SCHEMAS
 from ...report.statistics import contrast, score_images

@@ -15,11 +15,11 @@ from functools import partial
 from itertools import product
 from typing import NamedTuple
 
-from ...data.names import SPLITS, TEST_SETS
+from ...data.builtin_names import SPLITS, TEST_SETS
 from ...encoders import representations as variants
 from ...encoders.representations import DENSE, DENSE_CA, ORACLE, SLOTS, Representation, Variant, compose
-from ...report.grid import Grid, IdCoodPoint, ScoreSource, id_cood_correlation, id_cood_points
 from ...report.schemas import MAIN_READERS, Reader
+from ...report.score_grid import Grid, IdCoodPoint, ScoreSource, id_cood_correlation, id_cood_points
 from ...report.statistics import Correlation, Delta, Estimate, ScoresBySeed, Term, contrast, terms_on_shared_draws
 from .ranking import schedule_warning
 

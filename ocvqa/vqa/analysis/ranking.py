@@ -13,8 +13,8 @@ import pandas as pd
 
 from ...core.errors import InputError, unknown
 from ...encoders.representations import Representation, representation
-from ...report.grid import Comparison, Grid, comparisons
 from ...report.results import ONE_SEED_DECIDES_NOTHING
+from ...report.score_grid import Comparison, Grid, comparisons
 from ...report.statistics import Delta
 
 # %% ../../../nbs/vqa/analysis/ranking.ipynb #854d4cac

@@ -13,8 +13,8 @@ import pandas as pd
 from scipy import stats
 
 from ...encoders.representations import SLOTS, compose
-from ...report.grid import Grid
 from ...report.schemas import MAIN_READERS
+from ...report.score_grid import Grid
 from ...report.statistics import Estimate
 from .ranking import comparisons
 

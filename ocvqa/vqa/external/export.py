@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ...core.errors import InputError, unknown
 from ...data.datasets.export import Description, check_output_folder, export, read_description
-from ...data.worlds.images import ImageSet
+from ...data.worlds.image_sets import ImageSet
 from ...engine.runner import run_jobs
 from ..experiment import Experiment
 from ..stages.data import Dataset, datasets_of

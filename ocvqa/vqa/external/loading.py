@@ -16,7 +16,7 @@ from PIL import Image
 
 from ...core.errors import InputError, OcvqaError, unknown
 from ...data.datasets.export import questions_with_ids
-from ...data.worlds.images import ImageSet
+from ...data.worlds.image_sets import ImageSet
 
 # %% ../../../nbs/vqa/external/loading.ipynb #8aadad10
 _COLUMNS = ["question_id", "question", "answer", "label", "family", "attribute", "program", "weight"]

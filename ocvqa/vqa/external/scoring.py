@@ -20,8 +20,8 @@ from filelock import FileLock
 
 from ...core.errors import InputError
 from ...core.files import DATA, read_json, write_json
+from ...data.builtin_names import TEST_SETS
 from ...data.datasets.export import questions_with_ids
-from ...data.names import TEST_SETS
 from ...encoders.representations import BUILTIN, compose
 from ...engine.home import experiment_folder, read_manifest, update_manifest
 from ...engine.jobs import Keyed, Stage, digest
@@ -36,10 +36,10 @@ from .export import stored_set
 from .predictions import Predictions, answers_by_set, check_not_the_truth
 from ..pipeline import data_artifacts
 from ..report.build import build_report, is_report_of
+from ..run_grid import Run
 from ..stages.data import Dataset
 from ..stages.results import results_job
 from ..stages.scores import scores_job
-from ..studies import Run
 
 # %% ../../../nbs/vqa/external/scoring.ipynb #8f25c57f
 Answers = dict[str, list[str]]  # for each test set, the answer to each question

@@ -9,7 +9,7 @@ __all__ = ['audit_overview', 'encoder_table', 'audit_details']
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...report.grid import Grid
+from ...report.score_grid import Grid
 from ...report.tables import Table, table_without_gaps
 from ...report.templates import PARTS, Html
 from .paper_tables import attributes

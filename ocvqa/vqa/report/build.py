@@ -19,9 +19,9 @@ from ...core.errors import InputError, OcvqaError
 from ...core.files import REPORTS, read_json, write_atomically, write_json
 from ...core.progress import track
 from ...engine.store import checksum
-from ...report.grid import Grid
 from ...report.results import PAPER, load_results
 from ...report.schemas import SCHEMAS
+from ...report.score_grid import Grid
 from ...report.tables import Table, table_without_gaps
 from ...report.templates import PARTS, Html
 from .catalogue import ITEMS, select

@@ -13,7 +13,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from ...core.errors import InputError, unknown
-from ...data.names import WORLDS
+from ...data.builtin_names import WORLDS
 from ...encoders.representations import BACKBONES, DENSE, SLOTS, compose, main_grid_names
 from . import diagnosis, extra_tables, overview, paper_tables
 from .items import PAGES, FigureItem, Item, fewest_runs

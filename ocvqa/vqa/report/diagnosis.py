@@ -8,10 +8,10 @@ __all__ = ['TABLES', 'by_objects', 'mistake_table', 'bias_table', 'worst_scenes'
 # %% ../../../nbs/vqa/report/diagnosis.ipynb #350eea83
 import pandas as pd
 
-from ...data.names import CROWDED
+from ...data.builtin_names import CROWDED
 from ...encoders.representations import QUESTION_ONLY, representation
-from ...report.grid import CELL_COLUMNS, Grid
 from ...report.schemas import Reader
+from ...report.score_grid import CELL_COLUMNS, Grid
 from ...report.statistics import Delta, mean
 from ...report.tables import Table, table_without_gaps
 from ...report.templates import PARTS, Html

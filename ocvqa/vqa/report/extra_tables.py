@@ -14,13 +14,13 @@ from itertools import product
 
 import pandas as pd
 
-from ...data.names import CROWDED, HELD_OUT, NO_LOOKALIKE, TEST_SETS, WHOLE_OBJECT, WHOLE_OBJECT_KIND
+from ...data.builtin_names import CROWDED, HELD_OUT, NO_LOOKALIKE, TEST_SETS, WHOLE_OBJECT, WHOLE_OBJECT_KIND
 from ...data.questions.tags import KINDS
 from ...encoders import representations as variants
 from ...encoders.representations import DENSE, ORACLE, QUESTION_ONLY, SLOTS, compose, in_order, representation
 from ...models.flops import PASSES
-from ...report.grid import CELL_COLUMNS, Grid, id_cood_correlation, id_cood_points
 from ...report.schemas import Reader, ordered
+from ...report.score_grid import CELL_COLUMNS, Grid, id_cood_correlation, id_cood_points
 from ...report.statistics import Delta, Estimate, difference, mean, on_shared_draws
 from ...report.tables import Column, Table, missing, seed_list, significant, table_without_gaps
 from ..analysis.ranking import BUDGETS, Comparison, comparisons, coordinates_warning, measures, schedule_warning

@@ -16,8 +16,8 @@ import pandas as pd
 
 from ...encoders.representations import QUESTION_ONLY, Representation, compose
 from ...models.flops import PASSES
-from ...report.grid import CELL_COLUMNS, Grid
 from ...report.schemas import RUN, Reader
+from ...report.score_grid import CELL_COLUMNS, Grid
 from ...report.statistics import Delta, Estimate, mean, on_shared_draws
 from ocvqa.report.tables import (
     Column,

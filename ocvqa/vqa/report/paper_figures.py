@@ -18,7 +18,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 
-from ...data.names import SPLITS, TEST_SETS, WORLDS
+from ...data.builtin_names import SPLITS, TEST_SETS, WORLDS
 from ocvqa.encoders.representations import (
     BACKBONES,
     BASELINES,
@@ -29,8 +29,8 @@ from ocvqa.encoders.representations import (
     representation,
 )
 from ...report.figures import WIDTH, add_legend, palette, shortened, styled_figure
-from ...report.grid import CELL_COLUMNS, Grid, id_cood_correlation, id_cood_points
 from ...report.schemas import READERS, Reader, ordered
+from ...report.score_grid import CELL_COLUMNS, Grid, id_cood_correlation, id_cood_points
 from ...report.statistics import ScoresBySeed, mean, on_shared_draws
 from ...report.tables import missing, seed_list
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import product, zip_longest
 
-from ...data.names import TEST_SETS, WORLDS
+from ...data.builtin_names import TEST_SETS, WORLDS
 from ocvqa.encoders.representations import (
     BACKBONES,
     BASELINES,
@@ -23,8 +23,8 @@ from ocvqa.encoders.representations import (
     main_grid_names,
     representation,
 )
-from ...report.grid import Grid
 from ...report.schemas import LARGER_READERS, MAIN_READERS, READERS, Reader, ordered
+from ...report.score_grid import Grid
 from ...report.statistics import Estimate, ScoresBySeed, difference, mean, on_shared_draws
 from ...report.tables import Column, Table, missing, seed_list, table_without_gaps
 from .items import Item, TableItem, fewest_runs

@@ -17,10 +17,10 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from ...core.errors import InputError
-from ...data.names import TEST_SETS
+from ...data.builtin_names import TEST_SETS
 from ...encoders.representations import in_order, representation
 from ...report.figures import WIDTH, add_legend, overlay_mask, shortened, styled_figure
-from ...report.grid import Grid
+from ...report.score_grid import Grid
 from ...report.templates import PARTS, Html
 
 # %% ../../../nbs/vqa/report/pictures.ipynb #1e150797

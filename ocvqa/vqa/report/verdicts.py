@@ -14,10 +14,10 @@ from typing import Any
 
 import pandas as pd
 
-from ...data.names import TEST_SETS
+from ...data.builtin_names import TEST_SETS
 from ...encoders.representations import compose, representation
-from ...report.grid import Grid
 from ...report.schemas import Reader
+from ...report.score_grid import Grid
 from ...report.statistics import Term, mean
 from ...report.tables import NOT_RUN, UNCONVERGED, Table, setting_text, significant, table_without_gaps
 from ...report.templates import PARTS, Html

@@ -14,6 +14,7 @@ from pathlib import Path
 from ...core.errors import InputError, unknown
 from ...core.files import DATA, write_json
 from ...core.settings import identity
+from ...data.builtin_names import CROWDED
 from ocvqa.data.datasets.audit import (
     AUDIT_COLUMNS,
     audit_questions,
@@ -25,11 +26,10 @@ from ocvqa.data.datasets.audit import (
 from ...data.datasets.frozen import FrozenSet
 from ...data.datasets.importing import open_dataset_folder
 from ...data.datasets.layouts import DatasetConfig
-from ...data.names import CROWDED
 from ...data.questions.question_sets import QuestionConfig, generate_questions, import_questions, load_questions
 from ...data.render.assets.catalog import check_assets
 from ...data.stages import frozen_for, image_count, import_jobs, render_jobs, unpack_job
-from ...data.worlds.images import ImageSet
+from ...data.worlds.image_sets import ImageSet
 from ...data.worlds.splits import make_splits
 from ...data.worlds.vocabulary import Combination, Vocabulary
 from ...data.worlds.world import World, load_world

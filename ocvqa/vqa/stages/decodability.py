@@ -16,8 +16,8 @@ import numpy as np
 from ...core.files import write_json
 from ...data.datasets.annotation_checks import pixel_coords_error
 from ...data.stages import image_count
-from ...data.tokens import TokenStore
-from ...data.worlds.images import ImageSet
+from ...data.token_store import TokenStore
+from ...data.worlds.image_sets import ImageSet
 from ...data.worlds.vocabulary import Vocabulary
 from ...encoders.encoding_jobs import dense_job
 from ...encoders.representations import DINOV2
@@ -25,7 +25,7 @@ from ...engine.jobs import Job, Stage, Work
 from ...probing.benchmark import ProbeConfig
 from ...probing.heads import predict
 from ...probing.scoring import Attributes, confusion, find_objects
-from ..studies import Run
+from ..run_grid import Run
 
 # %% ../../../nbs/vqa/stages/decodability.ipynb #a35bce62
 def _worst_confusions(counts: np.ndarray, values: Sequence[str]) -> list[dict[str, Any]]:

@@ -15,15 +15,15 @@ from typing import Any, NamedTuple
 
 from ...core.errors import InputError
 from ...core.settings import identity
-from ...data.tokens import Shape
+from ...data.token_store import Shape
 from ...encoders.encoding_jobs import dense_job, shape_of
 from ...encoders.grouping_jobs import oracle_jobs, pretraining_job, variant_jobs
 from ...encoders.representations import ORACLE
 from ...engine.jobs import GpuSharing, Job, Keyed, Stage, Work
 from ...models.config import ReaderConfig, ReaderTraining, Resizer, named_reader
 from ...models.flops import checkpoints, example_flops
+from ..run_grid import Run
 from .data import text_job
-from ..studies import Run
 
 # %% ../../../nbs/vqa/stages/readers.ipynb #d0dfe4fa
 @cache

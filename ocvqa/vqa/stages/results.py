@@ -17,7 +17,7 @@ from PIL import Image
 from ...core.files import read_json
 from ...core.settings import identity, plain
 from ...data.questions.question_sets import load_questions
-from ...data.worlds.images import ImageSet
+from ...data.worlds.image_sets import ImageSet
 from ...encoders.encoding_jobs import dense_job
 from ...encoders.grouping_jobs import SAMPLE_SETS, SAMPLES, has_slot_masks
 from ...encoders.masks import SlotMasks
@@ -27,11 +27,11 @@ from ...engine.store import read_record
 from ...report.results import write_results
 from ...report.schemas import EXTERNAL_READER
 from ..experiment import describe, deviations, flatten
+from ..run_grid import Run
 from .data import Dataset
 from .decodability import decodability_job
 from .readers import reader_job, slot_model_job, token_jobs
 from .scores import reader_scores, slot_scores
-from ..studies import Run
 
 # %% ../../../nbs/vqa/stages/results.ipynb #5a0ab4ac
 def _samples(out: Path, prefix: str, name: str, shown: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -17,12 +17,12 @@ import pandas as pd
 
 from ...core.errors import OcvqaError
 from ...core.files import read_json, write_json
+from ...data.builtin_names import HELD_OUT, NO_LOOKALIKE, TEST_SETS, WHOLE_OBJECT, WHOLE_OBJECT_KIND
 from ...data.datasets.audit import combinations_in
-from ...data.names import HELD_OUT, NO_LOOKALIKE, TEST_SETS, WHOLE_OBJECT, WHOLE_OBJECT_KIND
 from ...data.questions.question_sets import load_questions
 from ...data.questions.tags import tag_questions
 from ...data.stages import image_count
-from ...data.worlds.images import ImageSet, Scene
+from ...data.worlds.image_sets import ImageSet, Scene
 from ...data.worlds.splits import lookalikes, scenes_without
 from ...data.worlds.vocabulary import Combination, Vocabulary
 from ...encoders.encoding_jobs import dense_job
@@ -31,9 +31,9 @@ from ...engine.jobs import Job, Stage, Work
 from ...engine.store import read_record
 from ...report.statistics import mean, score_images
 from ..analysis.diagnosis import bias_toward_seen, combinations_seen, confusions, worst_scenes
+from ..run_grid import Run
 from .readers import reader_job, reader_plan, slot_model_job, token_jobs
 from .shuffled_images import control_job
-from ..studies import Run
 
 # %% ../../../nbs/vqa/stages/scores.ipynb #08245c84
 def _groups(questions: pd.DataFrame, scenes: Sequence[Sequence[str]] | None) -> dict[tuple[str, str], np.ndarray]:

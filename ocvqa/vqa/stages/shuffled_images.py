@@ -12,8 +12,8 @@ import numpy as np
 
 from ...core.seeding import rng_for
 from ...engine.jobs import Job, Keyed, Stage, Work
+from ..run_grid import Run
 from .readers import reader_job, token_jobs
-from ..studies import Run
 
 # %% ../../../nbs/vqa/stages/shuffled_images.ipynb #5c69c9ae
 def other_images(images: np.ndarray, seed: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from ....core.errors import InputError, unknown
 from .meshes import Piece, Shape
 from .textures import TEXTURES
 from ...worlds.appearance import is_file
-from ...worlds.images import read_rgb
+from ...worlds.image_sets import read_rgb
 from ...worlds.world import World, assets_of
 
 # %% ../../../../nbs/data/render/assets/catalog.ipynb #a23d5d81
