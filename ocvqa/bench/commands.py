@@ -54,8 +54,8 @@ _IMPORTS = "import matplotlib.figure, pandas, scipy.stats, torch"
 
 def bench_score(home: Path | None = None) -> Measurement:
     source = home if home and (home / "experiments/quick/report").is_dir() else None
-    changes = [] if source else ["data.train=6", "data.val=2", "data.test=3"]
-    dataset = DatasetFilter().one(load_experiment("quick", parse_overrides(changes)))
+    preset, changes = ("quick", []) if source else ("smoke", ["worlds=[]"])
+    dataset = DatasetFilter().one(load_experiment(preset, parse_overrides(changes)))
     with TemporaryDirectory(dir=source) as folder:
         scratch, answers = Path(folder), Path(folder, "guesses.csv")
         if source:
@@ -65,7 +65,6 @@ def bench_score(home: Path | None = None) -> Measurement:
         tables = [questions_with_ids(name, *stored_set(dataset, name, scratch)) for name in ("id", "cood")]
         rows = [f"{question},yes" for table in tables for question in table["question_id"]]
         answers.write_text("\n".join(["question_id,answer", *rows]), "utf-8")
-        command = ["score", "quick", str(answers), "--home", folder, *(f"--set={change}" for change in changes)]
+        command = ["score", preset, str(answers), "--home", folder, *(f"--set={change}" for change in changes)]
         measured = time_against_baseline(lambda: _run(*command), lambda: _run(code=_IMPORTS), "command", rounds=1)
-    size = "quick" if source else "smoke-sized data"
-    return measured | {"note": f"{len(rows):,} answers on {size}; the baseline is `{_IMPORTS}`"}
+    return measured | {"note": f"{len(rows):,} answers on {preset}; the baseline is `{_IMPORTS}`"}
