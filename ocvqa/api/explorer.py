@@ -14,7 +14,7 @@ from typing import Any
 
 import pandas as pd
 
-from .inspect_run import RunView, referenced_combinations
+from .inspect_model import RunView, referenced_combinations
 from .jupyter_views import describe_family, describe_representation
 from ..core.errors import OcvqaError
 from ..data.questions.programs import operators, parse_program

@@ -24,7 +24,7 @@ from ..report.templates import VIEWS, Html
 from ..vqa.analysis.ranking import differences
 
 if TYPE_CHECKING:
-    from ocvqa.api.inspect_run import RunView
+    from ocvqa.api.inspect_model import RunView
 
 # %% ../../nbs/api/results.ipynb #bc738930
 def find_results(source: str | Path, home: Path) -> Path:
@@ -102,7 +102,7 @@ class ResultsView:
 
     @cached_property
     def _runs(self) -> list["RunView"]:
-        from ocvqa.api.inspect_run import RunView
+        from ocvqa.api.inspect_model import RunView
 
         folder = self.path.absolute().parents[1]
         if not (folder / "manifest.json").exists():

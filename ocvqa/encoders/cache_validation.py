@@ -19,7 +19,7 @@ from ..data.datasets.export import ARRAYS_HELP
 from ..data.token_store import TokenStore
 from ..data.worlds.image_sets import ImageSet
 from .fingerprint import fingerprints_match
-from .known_backbones import is_builtin
+from .inspection_record import is_paper_backbone
 from .planned_encoder import PlannedEncoder
 from ..engine.home import remembered
 from ..engine.jobs import Job
@@ -80,7 +80,7 @@ def choose_versions(
     planned: PlannedEncoder, shards: Sequence[Job], home: Path, job_of: Callable[[PlannedEncoder, Job, str], Job]
 ) -> None:
     """Set the version of `planned` for each of the image `shards`. `job_of` gives the job that encodes one."""
-    if planned.config.kind == "arrays" or is_builtin(planned.config):
+    if planned.config.kind == "arrays" or is_paper_backbone(planned.config):
         return
     for layer in planned.shared_pass:
         layer.home = home

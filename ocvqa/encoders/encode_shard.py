@@ -65,7 +65,7 @@ def tune_for_cpu(encoder: Encoder | KeyedArrays) -> int:
     """Prepare `encoder` for many images, and return its batch size."""
     if not isinstance(encoder, BackboneEncoder) or not is_convolutional(encoder.backbone.model):
         return CPU_BATCH
-    from ocvqa.encoders.sources.convolutions import FastConvolutions  # it imports numba, which is slow
+    from ocvqa.encoders.sources.fast_convolutions import FastConvolutions  # it imports numba, which is slow
 
     keep_freed_memory()
     encoder.fast_convolutions = FastConvolutions()

@@ -22,7 +22,7 @@ from ..data.datasets.frozen import sample_images
 from ..data.token_store import Grid, to_half
 from .config import EncoderConfig
 from .flops import count_flops
-from .known_backbones import describe_backbone, weights_name
+from .inspection_record import describe_backbone, weights_name
 from .pretrained import Precision, Pretrained, inference, precision_on
 from .sources.backbones import Backbone, Features
 from .sources.layers import LayerHooks, block_index, layer_name

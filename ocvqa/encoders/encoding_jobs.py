@@ -18,7 +18,7 @@ from ..core.errors import InputError
 from ..data.token_store import Shape
 from .cache_validation import check_named_arrays, choose_versions
 from .fingerprint import fingerprints_match
-from .known_backbones import pretrained_fingerprint
+from .inspection_record import pretrained_fingerprint
 from .masks import has_mask_each
 from .planned_encoder import PlannedEncoder, inspect_now, last_written
 from .pooling import append_centres, first_slot_mask

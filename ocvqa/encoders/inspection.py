@@ -24,7 +24,7 @@ from .config import Axes, EncoderConfig, refuse_unused_settings
 from .encoder import BackboneEncoder, CodeEncoder, Encoded, Encoder, to_encoded, to_pixels
 from .fingerprint import fingerprint_of
 from .grids import follows_the_image, neighbours_resemble
-from .known_backbones import Inspection, builtin_inspection, is_builtin, pretrained_fingerprint
+from .inspection_record import Inspection, builtin_inspection, is_paper_backbone, pretrained_fingerprint
 from .masks import has_mask_each
 from .sources.arrays import KeyedArrays
 from .sources.outputs import Output, read_output
@@ -143,7 +143,7 @@ def _inspect_code(encoder: CodeEncoder, pixels: Tensor) -> Inspection:
 def inspect_encoder(config: EncoderConfig) -> Inspection:
     """Try the encoder. A builtin one is not loaded, since its shape is known."""
     refuse_unused_settings(config)
-    if is_builtin(config):
+    if is_paper_backbone(config):
         return builtin_inspection(config)
     if config.kind == "arrays":
         return _inspect_arrays(config)

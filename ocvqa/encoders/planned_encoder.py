@@ -16,7 +16,7 @@ from typing import Any
 from ..core.settings import identity
 from ..data.token_store import Shape
 from .config import EncoderConfig
-from .known_backbones import Inspection, builtin_inspection, is_builtin, pretrained_fingerprint
+from .inspection_record import Inspection, builtin_inspection, is_paper_backbone, pretrained_fingerprint
 from .representations import SweepPoint
 from ..engine.home import remembered
 from ..engine.jobs import digest
@@ -37,7 +37,7 @@ def inspect_now(config: EncoderConfig) -> Inspection:
 
 
 def _inspect(config: EncoderConfig, home: Path | None) -> Inspection:
-    if is_builtin(config):
+    if is_paper_backbone(config):
         return builtin_inspection(config)
     if home and config.kind == "backbone" and (not config.weights or Path(config.weights).is_file()):
         return remembered(home, [config, pretrained_fingerprint(config)], Inspection, lambda: inspect_now(config))

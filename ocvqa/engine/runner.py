@@ -113,9 +113,14 @@ class LocalExecutor:
         Path(self._folder.name, str(row)).unlink()
         return job
 
-    def close(self) -> None:
+    def stop_workers(self) -> None:
+        """Later jobs start new ones."""
         for worker in self._gpu_of:
             worker.stop()
+        self._gpu_of.clear()
+
+    def close(self) -> None:
+        self.stop_workers()
         self._folder.cleanup()
 
 # %% ../../nbs/engine/runner.ipynb #2a9fc88a
@@ -191,6 +196,8 @@ def _build(goals: Sequence[Job], home: Path, machine: Machine, cluster: ClusterC
     executor = ClusterExecutor(cluster, home, machine, device) if cluster else LocalExecutor(jobs, home, machine)
     with contextlib.closing(executor):
         _build_with(executor, [need for job in in_caller for need in job.needs], home, machine)
+        if in_caller and isinstance(executor, LocalExecutor):
+            executor.stop_workers()  # the user's model gets their memory, and none can die unnoticed meanwhile
         for number, job in enumerate(in_caller, 1):
             job.call(home).build(job.device_on(machine), machine.workers * machine.threads)
             print(f"[{number}/{len(in_caller)}] {job.label}", file=sys.stderr)

@@ -62,13 +62,16 @@ def _output_to_log(artifact: Artifact) -> Iterator[None]:
     """Redirect at the level of file descriptors, which also catches Blender and C libraries."""
     artifact.log.parent.mkdir(parents=True, exist_ok=True)
     saved = {number: os.dup(number) for number in (1, 2)}
-    with artifact.log.open("a", encoding="utf-8", errors="replace", buffering=1) as log:
+    # A library that is imported during this job may keep `stream` for its logging, so it has to outlive the job.
+    stream = open(2, "w", encoding="utf-8", errors="replace", buffering=1, closefd=False)  # noqa: SIM115
+    with artifact.log.open("ab") as log:
         for number in saved:
             os.dup2(log.fileno(), number)
         try:
-            with contextlib.redirect_stdout(log), contextlib.redirect_stderr(log):
+            with contextlib.redirect_stdout(stream), contextlib.redirect_stderr(stream):
                 yield
         finally:
+            stream.flush()
             for number, original in saved.items():
                 os.dup2(original, number)
                 os.close(original)

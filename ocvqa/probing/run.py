@@ -211,7 +211,7 @@ class Probing:
 
     def card(self, row: Row, home: Path) -> Card:
         """The score card of `row`, once its jobs have run."""
-        jobs, changed = self.jobs[row.name], identity(self.config)
+        jobs, changed = self.jobs[row.name], identity(self.config)  # the settings that differ from their defaults
         changed |= {f"dataset {pool.world}": pool.identity for pool in self.pools if pool.identity}
         return Card(
             benchmark=f"{BENCHMARK}+{digest(changed)[:6]}" if changed else BENCHMARK,

@@ -28,8 +28,11 @@ def _create(files: Pretrained, size: int) -> Any:
     from timm import create_model
 
     is_fixed = read_json(files.fetch("config.json")).get("pretrained_cfg", {}).get("fixed_input_size")
+    options = {"img_size": size} if is_fixed else {}
+    # Given only the folder, some releases of timm hand a safetensors file to torch.load.
+    weights = {"source": "", "file": str(files.fetch("model.safetensors")), "custom_load": False}
     try:
-        return create_model(f"local-dir:{files.folder()}", pretrained=True, **({"img_size": size} if is_fixed else {}))
+        return create_model(f"local-dir:{files.folder()}", pretrained=True, pretrained_cfg_overlay=weights, **options)
     except (OSError, RuntimeError, TypeError, SafetensorError) as error:
         raise InputError(f"{files.source}: timm cannot load it: {str(error)[:200]}") from None
 
