@@ -281,13 +281,13 @@ print(*{name.partition(".")[0] for name in set(sys.modules) - before})
 def test_the_worker_ends_with_its_parent_even_during_a_long_render(tmp_path):
     script = """
 import threading
-from ocvqa.data.render.shards import RenderConfig, Renderer, propose_scenes, rng_for, shot_of
+from ocvqa.data.render.shards import RenderConfig, Renderer, propose_scenes, rng_for, render_spec
 from ocvqa.data.worlds.world import load_world
 world = load_world("clevrtex")
 renderer = Renderer(world, RenderConfig(samples=100_000))
 scene = next(propose_scenes(world, world.vocabulary.combinations(), renderer.geometry, rng_for(0, "test")))
 threading.Timer(1, print, ["rendering"], {"flush": True}).start()
-renderer.render(shot_of(world, scene))
+renderer.render(render_spec(world, scene))
 """
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, env=environment) as parent:

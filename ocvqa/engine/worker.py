@@ -63,7 +63,7 @@ def _output_to_log(artifact: Artifact) -> Iterator[None]:
     artifact.log.parent.mkdir(parents=True, exist_ok=True)
     saved = {number: os.dup(number) for number in (1, 2)}
     # A library that is imported during this job may keep `stream` for its logging, so it has to outlive the job.
-    stream = open(2, "w", encoding="utf-8", errors="replace", buffering=1, closefd=False)  # noqa: SIM115
+    stream = os.fdopen(2, "w", encoding="utf-8", errors="replace", buffering=1, closefd=False)
     with artifact.log.open("ab") as log:
         for number in saved:
             os.dup2(log.fileno(), number)
