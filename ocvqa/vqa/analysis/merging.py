@@ -148,15 +148,18 @@ def _joined(texts: Iterable[object], separator: str) -> str:
 
 
 def _merge_read(experiments: Sequence[dict[str, Any]]) -> dict[str, dict[str, str]]:
-    """Which output, layer, weights and precision of each encoder were used."""
+    """Which output, layer, weights and precision of each encoder were used. Early results do not say."""
     merged: dict[str, dict[str, str]] = {}
     for name, read in (item for experiment in experiments for item in experiment.get("read", {}).items()):
         for key, value in read.items():
             earlier = merged.setdefault(name, {}).get(key, "")
             merged[name][key] = _joined(f"{earlier} / {value}".split(" / "), " / ")
+    if not all(experiment.get("read") for experiment in experiments):
+        for read in merged.values():
+            read["precision"] = _joined([*read.get("precision", "").split(" / "), "not recorded"], " / ")
     return merged
 
-
+# %% ../../../nbs/vqa/analysis/merging.ipynb #f7cab3e8
 def _merge_deviations(parts: Sequence[Results]) -> tuple[list[dict], list[str]]:
     """All deviations from the paper, and the settings in which the parts differ."""
     described = [part for part in parts if "deviations" in part.experiment]
