@@ -4,11 +4,13 @@
 
 HOME must hold `ocvqa run quick`, made by this checkout. It should hold the two probes as well, or each side makes them
 first. Each side works in a scratch copy of HOME, on one thread, and is run once untimed; then the two take turns.
-The memory is that of the largest process. The row `reader` takes ten minutes a round. It needs Linux.
+The memory is that of the largest process. The row `reader` takes ten minutes a round. It needs Linux,
+and for the release's reports `pip install seaborn`.
 """
 
 import argparse
 import compileall
+import importlib.util
 import json
 import os
 import shutil
@@ -135,9 +137,14 @@ def main() -> None:
     home = args.home.absolute()
     if not (home / "experiments/quick/report").is_dir():
         parser.error(f"{home}: run `ocvqa run quick` there first")
+    if not importlib.util.find_spec("seaborn"):
+        parser.error("the release needs seaborn; install it first")
+    rows = []
     with tempfile.TemporaryDirectory(dir=home) as scratch:  # hard links stay within a file system
         sides = prepare_sides(home, Path(scratch))
-        rows = [measure(row, sides, args.rounds) for row in args.only or ROWS]
+        for row in args.only or ROWS:
+            rows.append(measure(row, sides, args.rounds))
+            print(*rows[-1], file=sys.stderr, flush=True)
     print(tabulate(rows, ["work", "release, CPU s", "now, CPU s", "ratio", "release, MB", "now, MB"], floatfmt=".4g"))
 
 
