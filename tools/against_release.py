@@ -1,6 +1,6 @@
 """Time this checkout against the release 8169327: CPU seconds with child processes, their ratio, and peak memory.
 
-    .venv/bin/python tools/against_release.py HOME [--only ROW ...] [--rounds N]
+    .venv/bin/python tools/against_release.py HOME [--only ROW ...] [--rounds N] [--json]
 
 HOME must hold `ocvqa run quick`, made by this checkout. It should hold the two probes as well, or each side makes them
 first. Each side works in a scratch copy of HOME, on one thread, and is run once untimed; then the two take turns.
@@ -22,6 +22,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tabulate import tabulate
+
+from ocvqa.engine.hardware import describe_hardware
 
 ROOT, RELEASE = Path(__file__).resolve().parents[1], "8169327"
 
@@ -63,6 +65,7 @@ COMMANDS = {
     "leaderboard-new-home": "leaderboard --home {home}-{round}",
 }
 ROWS = ["encoding", "reader", *COMMANDS]
+HEADERS = ["work", "release, CPU s", "now, CPU s", "ratio", "release, MB", "now, MB"]
 
 
 class Usage(NamedTuple):
@@ -133,6 +136,7 @@ def main() -> None:
     parser.add_argument("home", type=Path)
     parser.add_argument("--only", nargs="+", action="extend", choices=ROWS)
     parser.add_argument("--rounds", type=int, default=1, choices=range(1, 10))
+    parser.add_argument("--json", action="store_true", help="print what data/speed_against_release.json holds")
     args = parser.parse_args()
     home = args.home.absolute()
     if not (home / "experiments/quick/report").is_dir():
@@ -145,7 +149,8 @@ def main() -> None:
         for row in args.only or ROWS:
             rows.append(measure(row, sides, args.rounds))
             print(*rows[-1], file=sys.stderr, flush=True)
-    print(tabulate(rows, ["work", "release, CPU s", "now, CPU s", "ratio", "release, MB", "now, MB"], floatfmt=".4g"))
+    record = {"version": 1, "device": describe_hardware(), "headers": HEADERS, "rows": rows}
+    print(json.dumps(record) if args.json else tabulate(rows, HEADERS, floatfmt=".4g"))
 
 
 if __name__ == "__main__":
