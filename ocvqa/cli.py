@@ -81,6 +81,9 @@ def _what_was_read(read: dict[str, dict[str, str]]) -> str:
     return "\n".join(f"{name}: {describe_read(details)}" for name, details in read.items())
 
 
+_SCORE_KEYS = ("seen", "unseen", "ci_low", "ci_high", "effective_robustness")
+
+
 def _name_and_source(text: str) -> tuple[str | None, str]:
     """Split `NAME=ENCODER`, unless the `=` is part of a path."""
     name, equals, source = text.partition("=")
@@ -102,7 +105,9 @@ def _probe(args: Namespace) -> _Output:
     encoders = [_name_and_source(text) for text in args.encoders]
     probing = Probing(encoders, args.world, settings=parse_overrides(args.set), home=args.home)
     result = probing.run(args.home, args.workers, args.device)
-    table = tabulate(result["scores"], "keys", floatfmt=["", "", "g", *[".1f"] * 5], disable_numparse=[0])
+    keys = ["representation", "layer", "world", "share", *_SCORE_KEYS, "found"]
+    rows = [[row[key] for key in keys] for row in result["scores"]]
+    table = tabulate(rows, keys, floatfmt=["", "", "", "g", *[".1f"] * 6], disable_numparse=[0])
     paths = [*(f"Card:   {path}" for path in result["cards"]), f"Report: {result['report']}"]
     if "curve" in result:
         paths.append(f"Curve:  {result['curve']}")
@@ -118,10 +123,9 @@ def _leaderboard(args: Namespace) -> _Output:
     from ocvqa.api.object_probe import rank_cards
 
     result = rank_cards(args.cards, args.against, args.home)
-    keys = ["rank", "representation", "seen", "unseen", "ci_low", "ci_high"]
-    keys += [key for key in result["rows"][0] if "difference" in key]
-    rows = [[row[key] for key in keys] for row in result["rows"]]
-    table = tabulate(rows, keys, floatfmt=".1f", disable_numparse=[0, 1])
+    keys = ["rank", "representation", "layer", *_SCORE_KEYS, *(key for key in result["rows"][0] if "difference" in key)]
+    rows = [[*(row[key] for key in keys), ", ".join(row["marks"])] for row in result["rows"]]
+    table = tabulate(rows, [*keys, ""], floatfmt=".1f", disable_numparse=[0, 1])
     return _Output(result, _paragraphs(table, *result["notes"], f"Report: {result['report']}"))
 
 # %% ../nbs/cli.ipynb #06c0c754

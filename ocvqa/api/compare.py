@@ -62,7 +62,8 @@ def compare(
     An encoder is a model's name on the hub, a file or folder of tokens, or a function or `nn.Module` from images
     (B, 3, 224, 224) in 0..1 to tokens (B, N, D), or to a dict or object with `tokens` or `slots` and perhaps `masks`.
     Give one, a list, or a dict of them by name. Each may also be a dict of settings, as in
-    `{"mine": {"source": model, "size": 128, "weights": "checkpoints/*.pt"}}`. `variants` are among "dense",
+    `{"mine": {"source": model, "size": 128, "weights": "checkpoints/*.pt"}}`. With `{world}`, `{split}` or `{seed}`
+    in its `weights` or `source`, each dataset has its own checkpoint. `variants` are among "dense",
     "slots", "kmeans7", "kmeans128", "ca", "slots+ca", "slot-masks", "true-masks" and "global".
     `settings` override the experiment's, as in `{"seeds": [0, 1, 2]}`.
 
@@ -72,9 +73,12 @@ def compare(
     home = default_home(home)
     with releasing_user_code():
         extended = _with_encoders(experiment, dict(settings or {}), encoders, as_list(variants))
-        results = Pipeline(extended, home).run(home, workers, device)["results"]
+        pipeline = Pipeline(extended, home)
+        results = pipeline.run(home, workers, device)["results"]
     table, report = summary(results), results.parents[1] / "report"
     table.attrs |= {"results": str(results), "report": str(report / "index.html")}
+    if added := pipeline.experiment.note.removeprefix(extended.note).strip():  # on where the encoders were trained
+        table.attrs["notes"].append(added)
     if (curve := report / "overview" / "figure-sweeps.pdf").exists():
         table.attrs["curve"] = str(curve)
     return table

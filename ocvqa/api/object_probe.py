@@ -44,7 +44,8 @@ def probe(
     An encoder is a model's name on the hub, a file of tokens, or a function or `nn.Module` from images to tokens, as
     for `compare`. Give one, a list, or a dict of them by name. `worlds` are all three by default, and may also be
     folders of your own data. `variants` are among "dense", "slots", "kmeans7", "kmeans128", "slot-masks", "true-masks"
-    and "global". The interval is that of `unseen`, and `found` is the percentage of objects that it located.
+    and "global". `ci_low` and `ci_high` bound `unseen`, and `robustness_low` and `robustness_high` bound
+    `effective_robustness`. `found` is the percentage of objects that it located, and `layer` the one that was read.
 
     The table's `attrs` hold the paths of its "cards", its "report", the "curve" of any sweep and the scores of any
     masks ("slots"); which output, layer and weights of each encoder were "read"; and any "notes".

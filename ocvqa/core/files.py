@@ -9,6 +9,7 @@ __all__ = ['MAX_BYTES', 'DATA', 'REPORTS', 'text_chunks', 'read_text', 'json_err
 # %% ../../nbs/core/files.ipynb #6e0f089e
 import codecs
 import contextlib
+import glob
 import gzip
 import io
 import itertools
@@ -166,7 +167,8 @@ def located(source: Any, folder: Path) -> Any:
         return source
     path = folder / os.path.expanduser(source)
     is_path = source.lower().endswith((".toml", ".npz", ".safetensors")) or ".py:" in source or "*" in source
-    return os.path.abspath(path) if is_path or os.path.exists(path) else source
+    pattern = re.sub(r"\{\w+\}", "*", glob.escape(str(path)))  # a path may have placeholders, such as {split}
+    return os.path.abspath(path) if is_path or glob.glob(pattern) else source
 
 # %% ../../nbs/core/files.ipynb #4ab8bd0b
 def natural_order(path: str | Path) -> list[tuple[int, str]]:

@@ -103,6 +103,7 @@ class EncoderEntry(EncoderConfig):
     revision: str | tuple[str, ...] | None = None  # type: ignore[assignment]
     weights: str | tuple[str, ...] | None = None  # type: ignore[assignment]
     layer: Annotated[int | str | tuple[int | str, ...] | None, BeforeValidator(_as_layers)] = None  # type: ignore[assignment]
+    trained_on_our_images: bool = True  # false says that your own weights never were, so no held-out set can leak
 
 # %% ../../nbs/encoders/config.ipynb #e6693c29
 _AXES = {"weights": "checkpoint", "source": "checkpoint", "revision": "revision", "layer": "layer"}
@@ -134,7 +135,7 @@ def _positions(labels: list[str]) -> list[float]:
 # %% ../../nbs/encoders/config.ipynb #2dd8fa43
 def points_of(name: str, entry: EncoderEntry) -> dict[str, tuple[EncoderConfig, SweepPoint | None]]:
     """The encoders that `entry` stands for, by name."""
-    fields = dataclasses.asdict(entry)
+    fields = {field.name: getattr(entry, field.name) for field in dataclasses.fields(EncoderConfig)}
     swept = {key: values for key in _AXES if (values := _swept_values(entry, key)) is not None}
     if not swept:
         return {name: (EncoderConfig(**fields), None)}

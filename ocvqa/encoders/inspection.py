@@ -117,7 +117,8 @@ def _inspect_backbone(encoder: BackboneEncoder, pixels: Tensor) -> Inspection:
         if np.array_equal(encoder(pixels).tokens, encoded.tokens):
             cause = "this model has no final norm for these tokens"
             raise InputError(f"{config.source}: final_norm: {cause}; leave it out")
-    return _inspection(config, output, encoded, pretrained_fingerprint(config), encoder.describe(config.layer))
+    inspection = _inspection(config, output, encoded, pretrained_fingerprint(config), encoder.describe(config.layer))
+    return inspection._replace(depth=encoder.backbone.depth)
 
 
 def tokens_differ(first: np.ndarray, second: np.ndarray) -> bool:

@@ -26,6 +26,7 @@ class Inspection(NamedTuple):
     is_set: bool = False  # whether its tokens lie on no grid
     output_fingerprint: Fingerprint | None = None  # of your own code, if its output is repeatable
     output_digest: str = ""  # of your own code, on the fixed pictures
+    depth: int = 0  # of a backbone: how many blocks or stages it numbers
 
 
 def pretrained_fingerprint(config: EncoderConfig) -> str:
@@ -45,13 +46,18 @@ def weights_name(config: EncoderConfig, key: str) -> str:
     return "pretrained" if config.kind == "backbone" else "as given"
 
 # %% ../../nbs/encoders/inspection_record.ipynb #10e7fbe8
+_BUILTIN_DEPTH = 12
+
+
 def is_paper_backbone(config: EncoderConfig) -> bool:
-    """Whether this is one of the paper's two backbones, read as the paper reads it."""
-    plain = replace(config, revision=None, final_norm=False, precision="auto")
+    """Whether this is one of the paper's two backbones, read as the paper reads it or at one of its blocks."""
+    layer = None if config.layer in range(1, _BUILTIN_DEPTH + 1) else config.layer
+    plain = replace(config, revision=None, layer=layer, final_norm=False, precision="auto")
     return any(plain == EncoderConfig(source=backbone.source) for backbone in BACKBONES.values())
 
 
 def builtin_inspection(config: EncoderConfig) -> Inspection:
     [shape] = (backbone.shape for backbone in BACKBONES.values() if backbone.source == config.source)
-    read = describe_backbone(config, None, "last_hidden_state", has_norm=True)
-    return Inspection(config, shape, pretrained_fingerprint(config), read)
+    output = f"hidden_states, block {config.layer} of {_BUILTIN_DEPTH}" if config.layer else "last_hidden_state"
+    read = describe_backbone(config, config.layer, output, has_norm=True)
+    return Inspection(config, shape, pretrained_fingerprint(config), read, depth=_BUILTIN_DEPTH)

@@ -55,6 +55,9 @@ class PlannedEncoder:
     process: int = field(default_factory=os.getpid, repr=False)  # the id of the one that has its code loaded
     written: int = 0  # `last_written`, when it was inspected
     home: Path | None = None  # which may hold an earlier inspection
+    may_know_our_images: bool = True  # false if the user says that it never trained on them
+    template: EncoderConfig | None = None  # if it is one dataset's checkpoint: the settings with placeholders
+    dataset: str = ""  # and the values that fill them
 
     def __post_init__(self) -> None:
         if self.config.kind == "code":

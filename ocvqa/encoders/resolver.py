@@ -42,7 +42,10 @@ def _expand_builtins(name: str, entry: EncoderEntry) -> tuple[EncoderEntry, str]
 
 
 def _plan(name: str, entry: EncoderEntry) -> list[PlannedEncoder]:
-    encoders = [PlannedEncoder(point_name, *point) for point_name, point in points_of(name, entry).items()]
+    encoders = [
+        PlannedEncoder(point_name, *point, may_know_our_images=entry.trained_on_our_images)
+        for point_name, point in points_of(name, entry).items()
+    ]
     if isinstance(entry.layer, tuple):
         for encoder in encoders:
             encoder.swept_layers = tuple(encoders)

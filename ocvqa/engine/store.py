@@ -64,7 +64,7 @@ def code_checksums() -> list[str]:
 @cache
 def software_digest() -> str:
     """Changes with our code, with the shipped scores, and with the version of any library that encodes or draws."""
-    scores = sorted([*DATA.glob("leaderboard/*.json"), *DATA.glob("results/*/*.*")])
+    scores = sorted([*DATA.glob("leaderboard/*.json"), *DATA.glob("probe_reference.json"), *DATA.glob("results/*/*.*")])
     versions = _versions((*_PACKAGES, "torchvision", "pillow", "matplotlib", "pandas", "scipy", "jinja2"))
     return hashlib.sha256(repr([code_checksums(), list(map(checksum, scores)), versions]).encode()).hexdigest()
 

@@ -86,6 +86,7 @@ class SlotConfig:
     heads: Count = 4  # of the cross-attention bottleneck
 
     components: Whole = 0  # work on this many principal components of the tokens; 0 for the tokens as they are
+    max_norm: NonNegative = 0  # cap a token's norm at this many times its image's median; 0 for no cap
     start: Start = "gaussian"
     last_gradient: bool = False  # differentiate only the last iteration
     position: Position = "learned"

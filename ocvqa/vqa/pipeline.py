@@ -15,6 +15,7 @@ from typing import Any
 from ..core.errors import InputError, OcvqaError, unknown
 from ..data.stages import RENDER, image_count
 from ..encoders.encoding_jobs import reuse_stored_tokens
+from ..encoders.per_dataset import check_checkpoint
 from ..encoders.representations import BACKBONES, BASELINES
 from ..encoders.sources.arrays import KeyedArrays
 from ..engine.costs import disk_bytes, wall_seconds
@@ -27,10 +28,11 @@ from ..engine.store import code_checksums
 from ..report.schemas import READERS
 from .costs import calibrate, gpu_hours, runs_on_gpu
 from .experiment import Experiment
+from .leakage import runs_without_leaks
 from .report.build import build_report
 from .report.catalogue import ITEMS
-from .run_grid import Run, runs_of
-from .stages.data import Dataset, datasets_of
+from .run_grid import Run
+from .stages.data import Dataset
 from .stages.readers import reader_job, reader_plan, slot_model_job
 from .stages.results import results_job
 
@@ -116,11 +118,13 @@ class Pipeline:
 
     def __init__(self, experiment: Experiment, home: Path | None = None) -> None:
         check_kinds(experiment.cluster)
-        self.experiment = experiment
-        self.studies = runs_of(experiment, datasets_of(experiment))
+        self.experiment, self.studies = runs_without_leaks(experiment)
         self.runs = list(dict.fromkeys(run for runs in self.studies.values() for run in runs))
         if not self.runs:
             raise InputError(f"{experiment.name}: nothing to run: no study has a run for this selection")
+        for run in self.runs:
+            if run.encoder:
+                check_checkpoint(run.encoder)
         _check_settings(experiment, self.runs)
         if home:
             _reuse_tokens(self.runs, home)

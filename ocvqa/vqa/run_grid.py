@@ -13,6 +13,7 @@ from typing import Any
 
 from ..core.errors import InputError, unknown
 from ..data.worlds.world import builtin_worlds
+from ..encoders.per_dataset import checkpoint_for
 from ..encoders.planned_encoder import PlannedEncoder
 from ..encoders.representations import BACKBONES, QUESTION_ONLY, Representation
 from ..encoders.resolver import Resolver
@@ -63,8 +64,9 @@ def _runs(experiment: Experiment, study: Study, datasets: Sequence[Dataset], res
         sizes = [*(size for size in study.train_images or () if size < full), full]
         seeds = [seed for seed in study.seeds or experiment.seeds if dataset.seed in (None, seed)]
         for (representation, encoder), reader, seed, size in itertools.product(resolved, readers, seeds, sizes):
+            its_own = encoder and checkpoint_for(encoder, world=dataset.world, split=dataset.split, seed=seed)
             for slots in slot_counts if representation.variant.bottleneck else (None,):
-                yield Run(experiment, dataset, representation, encoder, slots, reader.lower(), seed, size)
+                yield Run(experiment, dataset, representation, its_own, slots, reader.lower(), seed, size)
 
 # %% ../../nbs/vqa/run_grid.ipynb #13dd39ff
 def _shows(item: Item, study: str, run: Run) -> bool:

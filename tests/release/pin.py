@@ -71,7 +71,9 @@ def presets_and_worlds_in(data):
 def jobs_of(experiment):
     """All but the report, whose key holds the reporting code on purpose. "probe" is that of the builtin encoders."""
     if experiment == "probe":
-        return walk(job for jobs in Probing([(None, name) for name in PROBED]).jobs.values() for job in jobs)
+        as_released = {"encoder": {"layer": "last"}, "slots": {"max_norm": 0}}
+        probing = Probing([(None, name) for name in PROBED], settings=as_released)
+        return walk(trial.probe for row in probing.rows for [trial] in probing.trials(row).values())
     return walk([Pipeline(load_experiment(experiment)).results])
 
 

@@ -62,6 +62,7 @@ class Backbone(ABC):
         self.model, self.config, self.weights_key = model.eval().requires_grad_(False), config, weights_key
         self.final_norm, self._hooks = config.final_norm, LayerHooks(model)
         self.patches: Patches | None = None  # their place in a sequence of tokens
+        self.depth = 0  # how many blocks or stages its library numbers
         self.has_layer_norm = any(map(is_layer_norm, model.modules()))
         self.trial_image = torch.rand(1, 3, config.size, config.size, generator=torch.Generator().manual_seed(0)) / 2
 

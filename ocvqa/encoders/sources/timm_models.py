@@ -59,10 +59,10 @@ class TimmBackbone(Backbone):
         super().__init__(model, config, weights_key)
         data = resolve_model_data_config(model)
         self._mean, self._std = (torch.tensor(data[key]).view(-1, 1, 1) for key in ("mean", "std"))
-        self._stages, self._is_cnn = 0, False
+        self._is_cnn = False
         if hasattr(model, "forward_intermediates"):
             maps = model.forward_intermediates(self._pixels(self.trial_image), intermediates_only=True)
-            self._stages, self._is_cnn = len(maps), not self.has_layer_norm and self.run(self.trial_image).ndim == 4
+            self.depth, self._is_cnn = len(maps), not self.has_layer_norm and self.run(self.trial_image).ndim == 4
             if prefix := getattr(model, "num_prefix_tokens", 0):
                 self.patches = Patches(prefix + maps[-1][0, 0].numel(), prefix, tuple(maps[-1].shape[2:]))
 
@@ -73,21 +73,21 @@ class TimmBackbone(Backbone):
         return self.model.forward_features(self._pixels(images))
 
     def last_layer(self, images: Tensor) -> Features:
-        if self._stages and not self._is_cnn:
+        if self.depth and not self._is_cnn:
             return self.numbered_layers(images, [-1])[0]
         state, norms = trace_norms(self.model, lambda: self.run(images))
         unnormed = next((before for _, before, after in norms if after is state), state)
         return self.features_of(state if self.final_norm else unnormed)
 
     def numbered_layers(self, images: Tensor, layers: Sequence[int]) -> list[Features]:
-        if not self._stages:
+        if not self.depth:
             return [self.features_of(state) for state in self.outputs_of(images, layers)]
-        indices = [block_index(layer, self._stages) for layer in layers]
+        indices = [block_index(layer, self.depth) for layer in layers]
         return intermediates(self.model, self._pixels(images), indices, self.final_norm)
 
     def output_name(self, layer: int | None) -> str:
-        if layer is None and (self._is_cnn or not self._stages):
+        if layer is None and (self._is_cnn or not self.depth):
             return "forward_features"
-        if not self._stages:
+        if not self.depth:
             return layer_name(self.model, layer or -1)
-        return f"forward_intermediates, stage {block_index(layer or -1, self._stages) + 1} of {self._stages}"
+        return f"forward_intermediates, stage {block_index(layer or -1, self.depth) + 1} of {self.depth}"

@@ -126,6 +126,7 @@ class TransformersBackbone(Backbone):
         with self._hooks.capture(outer_and_blocks[1:]) as outputs:  # the first is the model itself
             trial = self._whole_pass(self.trial_image)
         self._layout = _Layout(model, *trial)
+        self.depth = self._layout.depth
         called_once = {name: hidden_state(output) for name, output in outputs.items() if self._hooks.calls[name] == 1}
         self._exits = _exits(self._layout, called_once)
         if self._layout.blocks and self._layout.is_sequence:

@@ -20,7 +20,7 @@ from ...core.seeding import rng_for
 from ...core.settings import parse, plain
 from ...data.token_store import TokenStore, write_tokens
 from ..config import SlotConfig, SlotTraining
-from ..dinosaur import Dinosaur
+from ..dinosaur import Dinosaur, cap_norms
 from ..fast.cuda.graphs import Feed, FixedSteps, graph_passes_check
 from .batches import ImageTokens
 from .loop import Trainer, autocast, batch_at, load_tensors, seed_torch, to_device
@@ -57,7 +57,8 @@ def train_slots(
     trainer = make(out, model, training.steps)
     if model.projection and trainer.step == 0:
         sample = rng_for(seed, "slots", "projection").permutation(len(store))[:_FIT_IMAGES]
-        model.projection.fit(to_device(store[part], device) for part in np.split(sample, range(16, len(sample), 16)))
+        batches = (to_device(store[part], device) for part in np.split(sample, range(16, len(sample), 16)))
+        model.projection.fit(cap_norms(batch, config.max_norm) for batch in batches)
 
     def read(step: int) -> Tensor:
         return images.read(batch_at(step, training.batch_size, len(store), seed, "slots"))

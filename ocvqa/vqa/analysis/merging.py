@@ -51,6 +51,9 @@ def _check_settings(one: Results, other: Results, first: str, second: str) -> No
 # %% ../../../nbs/vqa/analysis/merging.ipynb #840696e7
 def _same_encoder(ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
     """A user's code is compared by its outputs on test inputs, and any other encoder by its weights and settings."""
+    if "checkpoints" in ours.keys() | theirs.keys():
+        one, other = ours.get("checkpoints", {}), theirs.get("checkpoints", {})
+        return bool(one and other) and all(_same_encoder(one[key], other[key]) for key in one.keys() & other.keys())
     if ours.get("behaviour") and theirs.get("behaviour"):
         return fingerprints_match(ours["behaviour"], theirs["behaviour"])
     shared = ours.keys() & theirs.keys()
@@ -70,6 +73,14 @@ def _encoders(part: Results) -> dict[str, dict[str, Any]]:
     }
     ran = {representation(name).backbone for name in part["results"]["representation"].unique()}
     return {name: record for name, record in (configured | part.experiment.get("encoders", {})).items() if name in ran}
+
+
+def _merge_encoders(parts: Sequence[Results]) -> dict[str, dict[str, Any]]:
+    merged: dict[str, dict[str, Any]] = {}
+    for name, record in (item for part in parts for item in _encoders(part).items()):
+        checkpoints = merged.get(name, {}).get("checkpoints", {}) | record.get("checkpoints", {})
+        merged[name] = record | ({"checkpoints": checkpoints} if checkpoints else {})
+    return merged
 
 
 def _check_encoders(one: Results, other: Results, first: str, second: str) -> None:
@@ -245,7 +256,7 @@ def merge_results(folders: Sequence[str | Path], out: str | Path, name: str = ""
         "cpu_seconds": sum(one.get("cpu_seconds", 0) for one in experiments),
         "seeds": sorted({int(run[RUN.index("seed")]) for run in owners}),
         "config": {"parts": [one.get("config") for one in experiments]},
-        "encoders": {key: record for part in parts for key, record in _encoders(part).items()},
+        "encoders": _merge_encoders(parts),
         "read": _merge_read(experiments),
         "frozen": sorted({frozen for one in experiments for frozen in one.get("frozen", ())}),
         "slot_recipes": {

@@ -85,7 +85,7 @@ def audit_overview(grid: Grid) -> Table | None:
         guesses = id_set.get("guess_by_template"), id_set.get("guess_by_string")
         rows.append([grid.title(audit["world"]), _split_label(audit), badge, images, *guesses])
     guessing = [("Guessing ID answers (%)", basis) for basis in ("by template", "by wording")]
-    return table_without_gaps(["World", "Split", "Leakage", "Images", *guessing], rows, 2)
+    return table_without_gaps(["World", "Split", "Our scenes", "Images", *guessing], rows, 2)
 
 
 def encoder_table(grid: Grid) -> Table | None:

@@ -46,7 +46,7 @@ def decode_attributes(
     sets = find_objects(attributes, images, tokens, min(config.steps, 4 * len(images[0])), config.seed)
     train, test = (each.objects for each in sets)
     for column, (name, values) in enumerate(attributes.items()):
-        predicted = predict(train.vectors, train.labels[:, column], test.vectors, config.shrinkage)
+        [predicted] = predict(train.vectors, train.labels[:, column], test.vectors, shrinkages=[0.1])
         counts, n = confusion(test.labels[:, column], predicted, len(values)), len(predicted)
         scores = {"accuracy": 100 * counts.trace() / n, "chance": 100 * counts.sum(1).max() / n}
         rows.append({"attribute": name, **scores, "n": n, "confusions": _worst_confusions(counts, values)})

@@ -21,6 +21,8 @@ from ...data.worlds.image_sets import ImageSet
 from ...encoders.encoding_jobs import dense_job
 from ...encoders.grouping_jobs import SAMPLE_SETS, SAMPLES, has_slot_masks
 from ...encoders.masks import SlotMasks
+from ...encoders.per_dataset import described, what_was_read
+from ...encoders.planned_encoder import PlannedEncoder
 from ...encoders.representations import BACKBONES
 from ...engine.jobs import Job, Stage, Work, walk
 from ...engine.store import read_record
@@ -145,7 +147,9 @@ def _description(runs: Sequence[Run]) -> dict[str, Any]:
         recipe = identity(model["config"]) | {"slots": experiment.slots.slots} | identity(model["training"])
         recipes[name] = dict(flatten(recipe)) | {"encoder_tokens": shape[0], "encoder_width": shape[1]}
     slot_encoders = list(dict.fromkeys(run.representation.backbone for run in pretrained.values()))
-    encoders = dict.fromkeys(run.encoder for run in runs if run.encoder)
+    encoders: dict[str, list[PlannedEncoder]] = {}  # with all of their checkpoints
+    for encoder in dict.fromkeys(run.encoder for run in runs if run.encoder):
+        encoders.setdefault(encoder.name, []).append(encoder)
     return {
         "name": experiment.name,
         "seeds": sorted({run.seed for run in runs}),
@@ -154,8 +158,8 @@ def _description(runs: Sequence[Run]) -> dict[str, Any]:
         "frozen": sorted({run.dataset.frozen for run in runs} - {""}),
         "deviations": deviations(experiment, slot_encoders),
         "slot_recipes": recipes,
-        "encoders": {each.name: each.described for each in encoders if each.name not in BACKBONES},
-        "read": {each.name: each.inspection.read for each in encoders},
+        "encoders": {name: described(each) for name, each in encoders.items() if name not in BACKBONES},
+        "read": {name: what_was_read(each[0]) for name, each in encoders.items()},
         "worlds": plain(_worlds(run.dataset for run in runs)),
     }
 
