@@ -13,6 +13,7 @@ from commands import PROCESSES, ROOT, ocvqa, ocvqa_json, records
 
 from ocvqa.probing.benchmark import BENCHMARK, POOLS
 from ocvqa.probing.leaderboard import load_leaderboard
+from ocvqa.probing.robustness import reference_curves
 from ocvqa.probing.score_cards import read_card
 
 CARDS = sorted((ROOT / "data/leaderboard").iterdir())
@@ -25,12 +26,24 @@ def test_a_shipped_card(path):
     assert path.name == f"{card.representation}.json", "name the file after its representation"
     assert (card.benchmark, card.settings) == (BENCHMARK, {}), "probe with today's release and no --set of the probe's"
     assert card.worlds == list(POOLS), "probe all worlds"
+    assert card.seeds >= 3 or not card.pretrain_flops, "a row that trains slots needs --set seeds=0,1,2"
     assert not Path(card.encoder.source).is_absolute() and path.stat().st_size < 50_000
 
 
 def test_the_shipped_cards_pair_and_no_encoder_is_there_twice():
     cards = load_leaderboard().cards
     assert len({repr(card.encoder) for card in cards}) == len(cards) == len(CARDS)
+
+
+def test_the_least_share_of_each_world_tests_composition():
+    card = load_leaderboard().find("dinov2")
+    least = [min(card.cells([world]), key=lambda cell: cell.share) for world in POOLS]
+    assert all(cell.seen - cell.unseen >= 15 for cell in least)
+
+
+def test_the_reference_curve_starts_at_dinov2_under_the_true_masks():
+    for cell in load_leaderboard().find("dinov2").scores:
+        assert reference_curves()[cell.world, cell.share][-1].unseen == pytest.approx(cell.true_masks.whole, abs=0.05)
 
 
 def modules_that_a_probe_loads(home):
@@ -92,9 +105,12 @@ def test_from_an_encoder_to_the_leaderboard(tmp_path):
         (each, share) for each in (name, "oracle") for share in (0.8, 0.4, 0.2)
     ]
     assert all(row["ci_low"] <= row["unseen"] <= row["ci_high"] for row in found["scores"])
+    assert all(row["robustness_low"] < row["effective_robustness"] < row["robustness_high"] for row in found["scores"])
+    assert [row["layer"] for row in found["scores"][::3]] == ["last", None]
     assert str(tmp_path) not in Path(found["cards"][0]).read_text()
     page = Path(found["report"]).read_text()
     assert name not in page and "&lt;b&gt;α &amp; β" in page and "Where the pointer looked" in page
+    assert "Lost in finding" in page and "dinov2 under the true masks" in page
     assert page.count('<tr class="own">') == 2 and page.count("<img ") == len(re.findall(r'<img [^>]*alt="\w', page))
 
     # Today's code on this machine gives the shipped oracle's scores, so the benchmark has not moved.

@@ -19,8 +19,7 @@ from release.new_setting import keys_with_a_new_setting
 import ocvqa
 from ocvqa.core.settings import ALWAYS_KEYED, always_keyed
 from ocvqa.engine.home import read_manifest
-from ocvqa.probing.leaderboard import shipped_cards
-from ocvqa.probing.score_cards import read_card
+from ocvqa.probing.leaderboard import load_leaderboard, shipped_cards
 
 pytestmark = pytest.mark.xdist_group("release")
 RELEASES = sorted(path.parent for path in pin.HERE.glob("*/keys.json"))
@@ -146,12 +145,12 @@ def test_cards_are_ranked_with_the_scores_that_they_had(release, folder):
 
 
 @WITH_OWN_CODE
-def test_a_shipped_card_without_a_tally_of_seen_has_the_releases_numbers(folder):
-    """Such a card's `seen` cannot be checked against its counts, so no new one is accepted."""
-    released = {path.name: [cell.seen for cell in read_card(path).scores] for path in folder.glob("cards/*.json")}
-    for path, card in shipped_cards().items():
-        if any(cell.seen_right is None for cell in card.scores):
-            assert [cell.seen for cell in card.scores] == released.get(path.name), f"{path.name}: probe it again"
+def test_cards_of_the_first_benchmark_are_ranked_apart_and_say_how_to_score_again(folder):
+    board = load_leaderboard([folder / "cards/dinosaurv2.json"])
+    assert [card.benchmark for card in board.cards] == ["probe-1"]
+    assert "run `ocvqa probe facebook/dinov2-small+slots`" in board.notes[-1]
+    with pytest.raises(ocvqa.InputError, match="cannot be ranked together"):
+        load_leaderboard([folder / "cards/dinov2.json", *shipped_cards()])
 
 
 @WITH_OWN_CODE

@@ -22,6 +22,7 @@ from ocvqa.data.token_store import TokenStore
 from ocvqa.encoders.config import EncoderConfig
 from ocvqa.encoders.encoder import open_encoder
 from ocvqa.encoders.sources.user_code import register_object
+from ocvqa.probing.score_cards import read_card
 
 INKS = {"red": (220, 30, 30), "green": (30, 200, 30), "blue": (30, 30, 220), "yellow": (220, 220, 30)}
 
@@ -88,6 +89,40 @@ def test_the_object_runs_as_it_is_now_and_is_left_as_it_was(squares, tmp_path):
     del untrained, encoders
     gc.collect()
     assert alive() is None
+
+
+def test_a_backbone_is_read_and_priced_at_its_best_layer(squares, tmp_path):
+    from transformers import ViTConfig, ViTImageProcessor, ViTModel
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 32, "image_size": 96, "patch_size": 32}
+    model = ViTModel(ViTConfig(num_hidden_layers=2, **sizes))
+    [*_, last] = (layer for name, layer in model.named_modules() if isinstance(layer, nn.Linear) and "pool" not in name)
+    last.bias.data.fill_(3e4)  # float16 then keeps nothing of the last block's tokens
+    model.save_pretrained(tmp_path / "vit")
+    ViTImageProcessor().save_pretrained(tmp_path / "vit")
+    encoders = {"chosen": tmp_path / "vit", "pinned": {"source": tmp_path / "vit", "layer": "last"}}
+    settings = {"draws": 3, "shares": [0.75], "steps": 60, "encoder": {"size": 96}}
+    scores = ocvqa.probe(encoders, squares, settings=settings, home=tmp_path, workers=1)
+    chosen, pinned = map(read_card, scores.attrs["cards"])
+    assert list(scores["layer"]) == [1, "last"] and chosen.layer_curve["1"] > chosen.layer_curve["2"] + 20
+    assert chosen.scores[0].seen > pinned.scores[0].seen + 20 and chosen.flops < pinned.flops and not pinned.layer_curve
+    assert scores["effective_robustness"].isna().all()  # there is no reference curve for a user's dataset
+    assert ocvqa_json("clean", "--home", tmp_path)["unused"] == []
+
+
+def test_the_probe_gives_one_row_for_a_checkpoint_of_each_seed(squares, tmp_path):
+    model, settings = Finder(), {"draws": 3, "shares": [0.75], "steps": 50, "seeds": [0, 1]}
+    encoders = {"mine": {"source": model, "size": 96, "weights": tmp_path / "s{seed}.pt"}}
+    torch.save(model.state_dict(), tmp_path / "s0.pt")  # which finds nothing
+    with pytest.raises(ocvqa.InputError, match=r"s1\.pt: no such file"):
+        ocvqa.probe(encoders, squares, settings=settings, home=tmp_path / "home")
+    assert not (tmp_path / "home").exists()
+    torch.save({"inks": torch.tensor(list(INKS.values())) / 255}, tmp_path / "s1.pt")
+    with pytest.warns(UserWarning, match="found only"):
+        scores = ocvqa.probe(encoders, squares, settings=settings, home=tmp_path / "home", workers=1)
+    [cell] = read_card(*scores.attrs["cards"]).scores
+    assert cell.by_seed[0][0] < 40 and cell.by_seed[1][0] > 80 and cell.ci_high - cell.ci_low > 80
 
 
 UNRULY = """

@@ -1,7 +1,7 @@
 """Score the rows of the shipped leaderboard, and copy each card to `data/leaderboard` as it ends.
 
-    .venv/bin/python tools/leaderboard.py             # every row that has no card of today's benchmark
-    .venv/bin/python tools/leaderboard.py dinosaurv2  # these rows, even if they have one
+.venv/bin/python tools/leaderboard.py             # every row that has no card of today's benchmark
+.venv/bin/python tools/leaderboard.py dinosaurv2  # these rows, even if they have one
 """
 
 import argparse

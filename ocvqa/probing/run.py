@@ -30,7 +30,7 @@ from ..engine.jobs import Job, digest, walk
 from ..engine.runner import run_jobs
 from ..models.config import Optimization, SlotConfig, SlotTraining
 from .benchmark import BENCHMARK, ProbeConfig
-from .layer_choice import LayerSearch
+from .layer_choice import Choice, LayerSearch
 from .leaderboard import load_leaderboard, score_rows
 from .pools import Pool, load_pools
 from .rows import Row, describe_row, resolve_rows
@@ -182,7 +182,7 @@ class Probing:
         open_layers = dict.fromkeys(row.encoder for row in self.rows if row.encoder and not row.is_pinned)
         searches = {encoder: LayerSearch(encoder, searched, self.config, home) for encoder in open_layers}
         self.searches = {encoder: search for encoder, search in searches.items() if search.jobs}
-        self._reuse_tokens([row for row in self.rows if row.encoder not in self.searches], home)
+        self._reuse_tokens([row for row in self.rows if row.is_pinned or row.encoder not in self.searches], home)
         key = [[row.name, row.is_pinned, *(job.name for job in self.goals(row))] for row in self.rows]
         self.name = f"probe+{'+'.join(row.name for row in self.rows)[:60]}-{digest(key)[:6]}"
 
@@ -209,8 +209,10 @@ class Probing:
         jobs = [job for search in self.searches.values() for job in search.jobs]
         if walk(jobs, missing_in=home):
             run_jobs(self.name, jobs, home, workers, device)
-        choices = {encoder: search.choice(home) for encoder, search in self.searches.items()}
-        self.rows = [row._replace(choice=choices[row.encoder]) if row.encoder in choices else row for row in self.rows]
+        choices: dict[PlannedEncoder | None, Choice] = {
+            encoder: search.choice(home) for encoder, search in self.searches.items()
+        }
+        self.rows = [row if row.is_pinned else row._replace(choice=choices.get(row.encoder)) for row in self.rows]
         self._reuse_tokens([row for row in self.rows if row.choice], home)
 
     def card(self, row: Row, home: Path) -> Card:
