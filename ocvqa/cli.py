@@ -26,7 +26,7 @@ from tabulate import tabulate
 from .core.errors import InputError, OcvqaError
 from .core.files import size_text
 from .core.settings import parse_overrides
-from .engine import home
+from .engine import maintenance
 from .engine.hardware import this_machine
 from .engine.store import default_home
 from .engine.subprocesses import allow_fork
@@ -242,7 +242,7 @@ def _images(args: Namespace) -> _Output:
     _repeated("--only", "NAME", "one table or figure, as in figure-3"),
 )
 def _report(args: Namespace) -> _Output:
-    from ocvqa.api.results import find_results
+    from ocvqa.report.results import find_results
     from ocvqa.vqa.analysis.merging import merge_results
     from ocvqa.vqa.report.build import build_report
 
@@ -344,7 +344,7 @@ def _doctor(args: Namespace) -> _Output:
 # %% ../nbs/cli.ipynb #27934e31
 @_command("show which jobs are done, running and failed")
 def _status(args: Namespace) -> _Output:
-    experiments = home.status(args.home)
+    experiments = maintenance.status(args.home)
     lines = [tabulate([{key: row[key] for key in row if key != "jobs"} for row in experiments], "keys"), ""]
     for job in (job for row in experiments for job in row["jobs"]):
         cause = f": {job['message']} (log: {job['log']})" if "message" in job else ""
@@ -357,7 +357,7 @@ def _status(args: Namespace) -> _Output:
     _argument("--remove", help="delete what is damaged, and all that was made from it", action="store_true"),
 )
 def _verify(args: Namespace) -> _Output:
-    result = home.verify(args.home, args.remove)
+    result = maintenance.verify(args.home, args.remove)
     lines = [*result["faults"], f"{result['artifacts']:,} artifacts checked, {len(result['faults'])} faults."]
     if result["faults"]:
         what = f"the damaged artifacts and the {result['dependants']} made from them, which the next run makes anew."
@@ -369,7 +369,7 @@ def _verify(args: Namespace) -> _Output:
     "remove what no experiment uses, after showing it", _argument("--yes", help="do not ask", action="store_true")
 )
 def _clean(args: Namespace) -> _Output:
-    sizes, agreed = home.unused(args.home), args.yes
+    sizes, agreed = maintenance.unused(args.home), args.yes
     for artifact, size in sizes.items():
         print(f"{size_text(size):>10}  {artifact.path}", file=sys.stderr)
     total = f"{len(sizes)} artifacts ({size_text(sum(sizes.values()))})"
@@ -378,7 +378,7 @@ def _clean(args: Namespace) -> _Output:
     data = {"unused": [artifact.path for artifact in sizes], "bytes": sum(sizes.values()), "removed": agreed}
     if not agreed:
         return _Output(data, f"No experiment uses {total}.{' --yes removes them.' if sizes else ''}")
-    for artifact in sizes.keys() & home.unused(args.home):  # a run may have started meanwhile
+    for artifact in sizes.keys() & maintenance.unused(args.home):  # a run may have started meanwhile
         artifact.remove()
     return _Output(data, f"Removed {total}.")
 

@@ -3,6 +3,8 @@
 import csv
 import io
 import re
+import subprocess
+import sys
 from html.parser import HTMLParser
 from itertools import product
 from pathlib import Path
@@ -28,7 +30,7 @@ from ocvqa.vqa import pipeline
 from ocvqa.vqa.analysis import claims
 from ocvqa.vqa.analysis.merging import merge_results
 from ocvqa.vqa.experiment import load_experiment
-from ocvqa.vqa.report.build import build_report
+from ocvqa.vqa.report.build import Page, build_report
 from ocvqa.vqa.report.catalogue import ITEMS
 
 pytestmark = pytest.mark.xdist_group("reports")  # groups start first, so the long report is not left for last
@@ -223,13 +225,15 @@ def test_a_bare_csv_from_a_spreadsheet_shows_only_what_ran(results, tmp_path):
     rows = rows.query("representation in ['dinov2', 'dinosaurv2'] and slots in [0, 7] and seed == 0")
     rows = rows.drop(columns=["slots", "flops_attention", "ci_low", "ci_high"]).rename(columns=str.upper)
     rows.to_csv(tmp_path / "mine.csv", sep=";", decimal=",", encoding="utf-16", index=False)
-    report = build_report(tmp_path / "mine.csv", tmp_path, only=["table-11", "table-7"])
+    with pytest.raises(InputError, match="table-7: needs runs as in `paper`'s study “backgrounds”"):
+        build_report(tmp_path / "mine.csv", tmp_path, only=["table-11", "table-7"])
+    report = build_report(tmp_path / "mine.csv", tmp_path, only=["table-11"])
     assert {path.stem for path in report["files"]} == {"index", "tables", "table-11"}
     table = pd.read_csv(tmp_path / "tables" / "table-11.csv", index_col="Model").iloc[:, 1:-1]
     wanted = rows.query(f"REPRESENTATION == 'dinov2' and TEST_SET == 'cood' and TRAIN_IMAGES == {FULL}")["ACCURACY"]
     assert table.shape == (2, 2) and not table["CLEVRTex-style, medium, converged"].any()
     assert table.loc["DINOv2", "CLEVRTex-style, medium"] == wanted.iloc[-1]
-    assert "Table 7 (the study “backgrounds”)" in Parsed(tmp_path / "tables.html").text
+    assert "Table 7 (the study “backgrounds”)" in Page(tmp_path / "mine.csv").items("tables")
     first = Parsed(report["report"]).text
     assert "DINOSAURv2 against DINOv2 on COOD is undecided: one seed" in first
     assert "not run" not in first.lower() and "Slot masks" not in first
@@ -245,6 +249,15 @@ def test_papermill_shows_and_writes_what_a_report_does(tmp_path):
     build_report(PAPER, tmp_path / "report", only=["table-7"])
     assert html(executed) == html(nbformat.read(tmp_path / "report/tables.ipynb", 4)) != []
     assert (folder / "tables/table-7.csv").read_bytes() == (tmp_path / "report/tables/table-7.csv").read_bytes()
+
+
+def test_the_readmes_papermill_command_draws_its_figure(tmp_path):
+    root = Path(__file__).parents[1]
+    [command] = re.findall(r"papermill nbs/.*", (root / "README.md").read_text())
+    assert command in (root / "nbs/guide/reproducing.md").read_text()
+    _, notebook, *arguments = command.split()
+    subprocess.run([sys.executable, "-m", "papermill", root / notebook, *arguments], cwd=tmp_path, check=True)
+    assert (tmp_path / "D/figures/figure-3.pdf").read_bytes().startswith(b"%PDF")
 
 
 def test_parts_merge_into_the_whole(tmp_path):

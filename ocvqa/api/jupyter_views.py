@@ -169,16 +169,6 @@ FAMILIES = {
     "part": "asks about a part of an object",
 }
 _BASELINES = {"question-only": "no image", "oracle": "the objects' true attributes"}
-_VARIANTS = {
-    "": "the tokens of {}",
-    "+slots": "Slot Attention's slots, learned on {}",
-    "+slot-masks": "the tokens of {}, averaged under each slot's mask",
-    "+true-masks": "the tokens of {}, averaged under each true mask",
-    "+ca": "the tokens of {}, reduced by cross-attention",
-    "+slots+ca": "slots learned on {}, expanded by cross-attention",
-    "+sa": "the tokens of {}, reduced by Slot Attention that trains with the reader",
-    "+ca-pretrained": "the tokens of {}, reduced by pretrained cross-attention",
-}
 
 
 def describe_family(name: str) -> str:
@@ -191,6 +181,6 @@ def describe_representation(name: str, reader: str = "") -> str:
     if reader == EXTERNAL_READER:
         return "the image; this model answered by itself"
     record = representation(name)
-    if record.variant.suffix not in _VARIANTS:
+    if not record.variant.description:
         return record.label
-    return _BASELINES.get(name) or _VARIANTS[record.variant.suffix].format(compose(record.backbone).label)
+    return _BASELINES.get(name) or record.variant.description.format(compose(record.backbone).label)

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError
 from ..core.files import read_text
-from ..engine.home import remembered
 from ..engine.jobs import digest
+from ..engine.remembered import remembered
 from ..engine.store import default_home
 
 if TYPE_CHECKING:  # a leaderboard that is up to date is printed without pandas

@@ -21,8 +21,8 @@ from ..data.worlds.image_sets import ImageSet
 from .fingerprint import fingerprints_match
 from .inspection_record import is_paper_backbone
 from .planned_encoder import PlannedEncoder
-from ..engine.home import remembered
 from ..engine.jobs import Job
+from ..engine.remembered import remembered
 from ..engine.store import Artifact, read_record, software_digest, stored
 
 # %% ../../nbs/encoders/cache_validation.ipynb #f4bd6eec

@@ -18,8 +18,8 @@ from ..data.token_store import Shape
 from .config import EncoderConfig
 from .inspection_record import Inspection, builtin_inspection, is_paper_backbone, pretrained_fingerprint
 from .representations import SweepPoint
-from ..engine.home import remembered
 from ..engine.jobs import digest
+from ..engine.remembered import remembered
 
 # %% ../../nbs/encoders/planned_encoder.ipynb #5a4ce39a
 def last_written(config: EncoderConfig) -> int:

@@ -61,6 +61,7 @@ class Variant:
     uses_labels: bool = False
     in_paper: bool = True
     main: bool = True  # whether the main tables and figures show it
+    description: str = ""  # of what the reader gets from the backbone {}, where the label does not say it
 
     def shape(self, dense: Shape, slots: Shape) -> Shape:
         """What the reader gets with no pooling. A resizer turns an encoder's shape into the slots', or back."""
@@ -71,19 +72,70 @@ _OURS: dict[str, Any] = {"in_paper": False, "main": False}
 _SA: Mechanism = "slot-attention"
 _CA: Mechanism = "cross-attention"
 VARIANTS = (
-    DENSE := Variant("", "", "o", ("#0072B2", "#332288")),
-    DENSE_CA := Variant("+ca", " + CA", "s", ("#56B4E9", "#77AADD"), resizer=_CA),
+    DENSE := Variant("", "", "o", ("#0072B2", "#332288"), description="the tokens of {}"),
+    DENSE_CA := Variant(
+        "+ca",
+        " + CA",
+        "s",
+        ("#56B4E9", "#77AADD"),
+        resizer=_CA,
+        description="the tokens of {}, reduced by cross-attention",
+    ),
     KMEANS_7 := Variant("+kmeans7", " + k-means (7)", "v", ("#DDCC77", "#999933"), pooling=KMEANS7),
     KMEANS_128 := Variant("+kmeans128", " + k-means (128)", "^", ("#009E73", "#117733"), pooling=KMEANS128),
-    SLOTS := Variant("+slots", " + slots", "D", ("#D55E00", "#882255"), bottleneck=_SA, objects=True),
-    SLOTS_CA := Variant("+slots+ca", " + slots + CA", "P", ("#E69F00", "#CC79A7"), bottleneck=_SA, resizer=_CA),
-    PRETRAINED_CA := Variant("+ca-pretrained", " + pretrained CA", "<", bottleneck=_CA, main=False),
-    DOWNSTREAM_SA := Variant("+sa", " + downstream SA", ">", resizer=_SA, main=False),
+    SLOTS := Variant(
+        "+slots",
+        " + slots",
+        "D",
+        ("#D55E00", "#882255"),
+        bottleneck=_SA,
+        objects=True,
+        description="Slot Attention's slots, learned on {}",
+    ),
+    SLOTS_CA := Variant(
+        "+slots+ca",
+        " + slots + CA",
+        "P",
+        ("#E69F00", "#CC79A7"),
+        bottleneck=_SA,
+        resizer=_CA,
+        description="slots learned on {}, expanded by cross-attention",
+    ),
+    PRETRAINED_CA := Variant(
+        "+ca-pretrained",
+        " + pretrained CA",
+        "<",
+        bottleneck=_CA,
+        main=False,
+        description="the tokens of {}, reduced by pretrained cross-attention",
+    ),
+    DOWNSTREAM_SA := Variant(
+        "+sa",
+        " + downstream SA",
+        ">",
+        resizer=_SA,
+        main=False,
+        description="the tokens of {}, reduced by Slot Attention that trains with the reader",
+    ),
     SLOT_MASKS := Variant(
-        "+slot-masks", " + slot masks", "d", pooling="slot-masks", bottleneck=_SA, objects=True, **_OURS
+        "+slot-masks",
+        " + slot masks",
+        "d",
+        pooling="slot-masks",
+        bottleneck=_SA,
+        objects=True,
+        description="the tokens of {}, averaged under each slot's mask",
+        **_OURS,
     ),
     TRUE_MASKS := Variant(
-        "+true-masks", " + true masks", "p", pooling="true-masks", objects=True, uses_labels=True, **_OURS
+        "+true-masks",
+        " + true masks",
+        "p",
+        pooling="true-masks",
+        objects=True,
+        uses_labels=True,
+        description="the tokens of {}, averaged under each true mask",
+        **_OURS,
     ),
     GLOBAL := Variant("+global", " + global token", "8", pooling=GlobalToken(), **_OURS),
 )

@@ -26,8 +26,9 @@ from ..core.errors import InputError, OcvqaError
 from ..core.files import read_json
 from .costs import check_disk, priorities
 from .hardware import Machine, this_machine
-from .home import check_intact, update_manifest
+from .home import update_manifest
 from .jobs import Job, digest, walk
+from .maintenance import check_intact
 from .slurm import ClusterConfig, ClusterExecutor
 from .store import check_locks
 from .subprocesses import Worker, can_fork, next_finished

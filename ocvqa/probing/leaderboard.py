@@ -83,9 +83,9 @@ class Leaderboard:
             numbers = card.seen(self.worlds), *card.unseen(self.worlds)[:3]
             scores = {key: round(x, 4) for key, x in zip(("seen", "unseen", "ci_low", "ci_high"), numbers, strict=True)}
             cost = {"tokens": card.tokens[0], "width": card.tokens[1], "flops": card.flops}
-            scores |= robustness_columns(card_robustness(card, self.worlds))
-            about = {"layer": card.layer, "seeds": card.seeds, "marks": card.marks}
-            rows.append({"representation": card.representation, **scores, **self._rank(card), **cost, **about})
+            robustness = robustness_columns(card_robustness(card, self.worlds))
+            about = cost | {"layer": card.layer, "seeds": card.seeds, "marks": card.marks}
+            rows.append({"representation": card.representation, **scores, **robustness, **self._rank(card), **about})
         return rows
 
 # %% ../../nbs/probing/leaderboard.ipynb #f3555a91

@@ -25,8 +25,9 @@ from ..encoders.masks import has_mask_each
 from ..encoders.per_dataset import check_checkpoint
 from ..encoders.planned_encoder import PlannedEncoder
 from ..encoders.representations import DENSE, TRUE_MASKS
-from ..engine.home import experiment_folder, remembered
+from ..engine.home import experiment_folder
 from ..engine.jobs import Job, digest, walk
+from ..engine.remembered import remembered
 from ..engine.runner import run_jobs
 from ..models.config import Optimization, SlotConfig, SlotTraining
 from .benchmark import BENCHMARK, ProbeConfig

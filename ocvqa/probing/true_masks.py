@@ -27,7 +27,7 @@ from .scoring import IMPORTS, Attributes, cell_of, labels_of
 # %% ../../nbs/probing/true_masks.ipynb #3120943a
 def best_overlap_slots(truth: np.ndarray, objects: int, slot_masks: np.ndarray) -> np.ndarray:
     """For each object of the picture `truth`, the one of `slot_masks` (slots, rows, columns) with the highest IoU."""
-    covered = coverage(truth, 1 + objects, slot_masks.shape[1:])[1:].reshape(objects, -1)
+    covered = coverage(truth, 1 + objects, (slot_masks.shape[1], slot_masks.shape[2]))[1:].reshape(objects, -1)
     slots = slot_masks.reshape(len(slot_masks), -1).astype(np.float32)
     both = covered @ slots.T
     return (both / (covered.sum(1)[:, None] + slots.sum(1) - both)).argmax(1)

@@ -92,6 +92,18 @@ class Plot:
         with figure_style():
             self.figure.suptitle(shortened(source, 100), x=0.995, ha="right", fontsize=6, color="#666666")
 
+    def editable(self) -> Figure:
+        """The figure itself, for a user to change. It keeps our style, and shows in Jupyter without pyplot."""
+
+        def as_png() -> bytes:
+            self.figure.savefig(buffer := io.BytesIO(), format="png")
+            return buffer.getvalue()
+
+        with figure_style():
+            self.figure.draw_without_rendering()  # ticks take their style when they are first drawn
+        self.figure._repr_png_ = as_png  # type: ignore[attr-defined]
+        return self.figure
+
     def __html__(self) -> str:
         labels = (label for axes in self.figure.axes for label in (axes.get_ylabel(), axes.get_xlabel()) if label)
         return PARTS.plot(self.save("png", dpi=130), f"A chart: {'; '.join(dict.fromkeys(labels))}")

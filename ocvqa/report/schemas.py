@@ -173,6 +173,7 @@ _FORM: dict[str, Any] = {
     "failures": [_DATASET | _FAILURE],
     "encoders": {str: dict},
     "read": {str: {str: str}},
+    "not_per_split": [str],
 }
 
 

@@ -67,9 +67,13 @@ class RunIndex:
         self.representations = in_order(rows["representation"])
         self.outside = set(rows.loc[rows["reader"] == EXTERNAL_READER, "representation"])  # external models
         own = [model for model in self.representations if model.backbone not in ("", *BACKBONES)]
-        self.own_labels = [model.label for model in own]  # tables highlight these
+        splits = rows.groupby(["representation", "world"])["split"].nunique().groupby("representation").max()
+        one_model = (model for model in own if model.backbone in self.experiment.get("not_per_split", ()))
+        self.marked = {model.label: f"{model.label} ‡" for model in one_model if splits[model.name] > 1}
+        self.own_labels = [*(model.label for model in own), *self.marked.values()]  # tables highlight these
         self.own_backbones = sorted({model.backbone for model in own} - self.outside)
         self.backbones = [*BACKBONES, *self.own_backbones]
+        self.requested: list[str] = []  # representations that a user asked to see, even where the paper has none such
 
     def _with_run_columns(self, rows: pd.DataFrame) -> pd.DataFrame:
         """`rows` with their run's convergence and `data`, and the `margin` of any stored interval."""
@@ -275,7 +279,8 @@ class IdCoodPoint(NamedTuple):
 
 def id_cood_points(grid: Grid, world: str, split: str) -> list[IdCoodPoint]:
     """The main grid's settings that have both accuracies."""
-    models = [model for model in grid.representations if model.variant.main and model.name not in grid.outside]
+    shown = (model for model in grid.representations if model.variant.main or model.name in grid.requested)
+    models = [model for model in shown if model.name not in grid.outside]
     every = [
         IdCoodPoint(model, reader, *(grid.scores(world, split, model.name, reader, name) for name in ("id", "cood")))
         for model, reader in product(models, grid.main_readers)

@@ -30,7 +30,7 @@ from .templates import PARTS, Html
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {char: f"{{{char}}}" for char in "[]*"}
 _LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "−": "$-$", "×": r"$\times$", "ρ": r"$\rho$"}
-_LATEX["†"] = r"\dag{}"
+_LATEX |= {"†": r"\dag{}", "‡": r"\ddag{}"}
 
 
 def _one_line(text: object) -> str:

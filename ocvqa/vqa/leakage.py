@@ -6,35 +6,23 @@
 __all__ = ['runs_without_leaks']
 
 # %% ../../nbs/vqa/leakage.ipynb #70352ce5
-from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import replace
 
 from ..core.errors import InputError
-from ..encoders.per_dataset import may_have_trained_here, placeholders
+from ..encoders.per_dataset import may_have_trained_here, trained_once_for
 from .experiment import Experiment
 from .run_grid import Run, runs_of
 from .stages.data import datasets_of
 
-# %% ../../nbs/vqa/leakage.ipynb #71a6f8c4
-def _own_runs(studies: dict[str, list[Run]], placeholder: str, has_it: bool) -> dict[str, list[Run]]:
-    """By its name, the runs of each encoder that may have trained on our images, and has or lacks `placeholder`."""
-    own = defaultdict(list)
-    for run in (run for runs in studies.values() for run in runs):
-        encoder = run.encoder
-        if not encoder or not may_have_trained_here(encoder):
-            continue
-        if (placeholder in placeholders(encoder.template or encoder.config)) == has_it:
-            own[encoder.point.sweep if encoder.point else encoder.name].append(run)
-    return own
-
-
-def _on_redrawn_data(own: dict[str, list[Run]]) -> str:
-    return ", ".join(name for name, runs in own.items() if any(run.dataset.seed for run in runs))
-
-
-def _with_notes(experiment: Experiment, notes: Iterable[str]) -> Experiment:
-    return replace(experiment, note=" ".join([experiment.note, *notes]).strip())
+# %% ../../nbs/vqa/leakage.ipynb #0ea79eb3
+def _own_on_redrawn_data(studies: dict[str, list[Run]]) -> tuple[str, str]:
+    """The names of the user's encoders that meet redrawn data: those with one model, and with one for each seed."""
+    encoders = {run.encoder: None for runs in studies.values() for run in runs if run.encoder and run.dataset.seed}
+    own = {
+        encoder.point.sweep if encoder.point else encoder.name: trained_once_for(encoder, "seed")
+        for encoder in filter(may_have_trained_here, encoders)
+    }
+    return ", ".join(name for name in own if own[name]), ", ".join(name for name in own if not own[name])
 
 # %% ../../nbs/vqa/leakage.ipynb #b84b7d6d
 _WAYS_OUT = (
@@ -44,8 +32,8 @@ _WAYS_OUT = (
 
 def runs_without_leaks(experiment: Experiment) -> tuple[Experiment, dict[str, list[Run]]]:
     """The experiment as it will run, and the runs of each of its studies."""
-    studies, notes = runs_of(experiment, datasets_of(experiment)), []
-    once, per_seed = (_on_redrawn_data(_own_runs(studies, "seed", has_it)) for has_it in (False, True))
+    studies = runs_of(experiment, datasets_of(experiment))
+    once, per_seed = _own_on_redrawn_data(studies)
     if once and per_seed:
         raise InputError(
             f"{experiment.name}: {per_seed} has a checkpoint for each seed's own data, and {once} has one for all "
@@ -58,13 +46,10 @@ def runs_without_leaks(experiment: Experiment) -> tuple[Experiment, dict[str, li
         )
     if once:
         experiment = replace(experiment, data=replace(experiment.data, redraw=False))
-        notes += [f"All seeds keep the data of seed 0, since {once} may have been trained on its images."]
-    if per_seed:
-        notes += [f"Each checkpoint of {per_seed} is taken to have been trained on its own seed's images."]
-    for name, runs in _own_runs(studies, "split", has_it=False).items():
-        if len({(run.dataset.world, run.dataset.split) for run in runs}) > len({run.dataset.world for run in runs}):
-            notes += [f"{name} is one model for all splits, so only its reader is limited to a split's combinations."]
-    if not notes:
+        note = f"All seeds keep the data of seed 0, since {once} may have been trained on its images."
+    elif per_seed:
+        note = f"Each checkpoint of {per_seed} is taken to have been trained on its own seed's images."
+    else:
         return experiment, studies
-    experiment = _with_notes(experiment, notes)
+    experiment = replace(experiment, note=f"{experiment.note} {note}".strip())
     return experiment, runs_of(experiment, datasets_of(experiment))

@@ -258,6 +258,7 @@ def merge_results(folders: Sequence[str | Path], out: str | Path, name: str = ""
         "config": {"parts": [one.get("config") for one in experiments]},
         "encoders": _merge_encoders(parts),
         "read": _merge_read(experiments),
+        "not_per_split": sorted({name for one in experiments for name in one.get("not_per_split", ())}),
         "frozen": sorted({frozen for one in experiments for frozen in one.get("frozen", ())}),
         "slot_recipes": {
             key: recipe for one in experiments[::-1] for key, recipe in one.get("slot_recipes", {}).items()

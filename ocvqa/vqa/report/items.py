@@ -28,6 +28,8 @@ class Item:
     representations: tuple[str, ...] = ()
     splits: tuple[str, ...] = ()
     page: str = ""
+    chosen_by_paper: tuple[str, ...] = ()  # keywords of `draw`, "world" or "splits", for which a user may choose others
+    is_relative: bool = False  # whether it shows differences from dense tokens
     formats: ClassVar[dict[str, str]]
 
     @property

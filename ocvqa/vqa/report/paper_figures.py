@@ -73,7 +73,7 @@ def _split_panels(grid: Grid, rows: pd.DataFrame, ylabel: str) -> list[Panel]:
 def _select(grid: Grid, rows: pd.DataFrame, world: str | None, backbones: Collection[str] = ()) -> pd.DataFrame:
     """The rows of the main readers on `world`, for `backbones` (all if none), the user's encoders and the baselines."""
     baselines = [QUESTION_ONLY.name] if backbones else BASELINES
-    names = [*main_grid_names(*(backbones or BACKBONES), *grid.own_backbones), *baselines]
+    names = [*main_grid_names(*(backbones or BACKBONES), *grid.own_backbones), *baselines, *grid.requested]
     rows = rows[rows["representation"].isin(names) & rows["reader"].isin(grid.main_readers)]
     return rows if world is None else rows[rows["world"] == world]
 

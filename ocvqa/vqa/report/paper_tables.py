@@ -56,8 +56,9 @@ def _accuracy_rows(grid: Grid, readers: Iterable[str], names: Iterable[str], tes
 
 
 def _with_users(grid: Grid, names: Iterable[str]) -> list[str]:
-    """`names`, and the representations of the user's own encoders."""
-    return [*names, *(model.name for model in grid.representations if model.backbone in grid.own_backbones)]
+    """`names`, the representations of the user's own encoders, and any that were asked for."""
+    own = (model.name for model in grid.representations if model.backbone in grid.own_backbones)
+    return [*names, *own, *grid.requested]
 
 # %% ../../../nbs/vqa/report/paper_tables.ipynb #b5ac1e12
 def accuracies(grid: Grid, reader: str, test_set: str) -> Table | None:
@@ -176,12 +177,13 @@ def steps(grid: Grid) -> Table | None:
 # %% ../../../nbs/vqa/report/paper_tables.ipynb #d271eec6
 def _deltas(key: str, which: str, *backbones: str) -> Item:
     title = f"COOD accuracy of {which} representations, relative to dense"
-    return TableItem(key, title, partial(deltas, backbones=backbones), representations=main_grid_names(*backbones))
+    draw = partial(deltas, backbones=backbones)
+    return TableItem(key, title, draw, representations=main_grid_names(*backbones), is_relative=True)
 
 
 def _attributes(key: str, world: str) -> Item:
     title = f"Attributes of the {WORLDS[world].title} world"
-    return TableItem(key, title, partial(attributes, world=world), **fewest_runs(world))
+    return TableItem(key, title, partial(attributes, world=world), chosen_by_paper=("world",), **fewest_runs(world))
 
 
 def _accuracies(key: str, reader: str, test_set: str) -> Item:

@@ -21,7 +21,7 @@ from ...data.worlds.image_sets import ImageSet
 from ...encoders.encoding_jobs import dense_job
 from ...encoders.grouping_jobs import SAMPLE_SETS, SAMPLES, has_slot_masks
 from ...encoders.masks import SlotMasks
-from ...encoders.per_dataset import described, what_was_read
+from ...encoders.per_dataset import described, trained_once_for, what_was_read
 from ...encoders.planned_encoder import PlannedEncoder
 from ...encoders.representations import BACKBONES
 from ...engine.jobs import Job, Stage, Work, walk
@@ -159,6 +159,7 @@ def _description(runs: Sequence[Run]) -> dict[str, Any]:
         "deviations": deviations(experiment, slot_encoders),
         "slot_recipes": recipes,
         "encoders": {name: described(each) for name, each in encoders.items() if name not in BACKBONES},
+        "not_per_split": [name for name, each in encoders.items() if trained_once_for(each[0], "split")],
         "read": {name: what_was_read(each[0]) for name, each in encoders.items()},
         "worlds": plain(_worlds(run.dataset for run in runs)),
     }
