@@ -38,11 +38,11 @@ def save(folder, **signatures):
 
 
 def test_each_splits_tokens_are_its_own_checkpoints(smoke, home, tmp_path):
-    mine = {"source": register_object(Signed(), "signed"), "weights": str(tmp_path / "{split}.pt")}
-    grid = {"worlds": ["clevrtex"], "datasets": [], "splits": ["easy", "hard"], "representations": ["mine"]}
-    experiment = load_experiment("smoke", grid | {"encoders": {"mine": mine}})
+    mine = {"source": register_object(Signed(), "per split"), "weights": str(tmp_path / "{split}.pt")}
+    grid = {"worlds": ["clevrtex"], "datasets": [], "splits": ["easy", "hard"], "representations": ["signed"]}
+    experiment = load_experiment("smoke", grid | {"encoders": {"signed": mine}})
     save(tmp_path, easy=1)
-    with pytest.raises(ocvqa.InputError, match=r"hard\.pt: no such file; mine needs it"):
+    with pytest.raises(ocvqa.InputError, match=r"hard\.pt: no such file; signed needs it"):
         Pipeline(experiment, home)
     save(tmp_path, hard=2)
     shards = {run.dataset.split: token_jobs(run, "cood") for run in Pipeline(experiment, home).runs}  # the same images
@@ -53,19 +53,19 @@ def test_each_splits_tokens_are_its_own_checkpoints(smoke, home, tmp_path):
 
 def test_the_checkpoints_of_two_seeds_are_one_row(smoke, home, tmp_path):
     save(tmp_path, s0=1, s1=2)
-    encoders = {"mine": {"source": Signed, "weights": tmp_path / "s{seed}.pt"}}
+    encoders = {"signed": {"source": Signed, "weights": tmp_path / "s{seed}.pt"}}
     settings = {"seeds": [0, 1], "representations": ["question-only"]}
     table = ocvqa.compare(encoders, TINY, settings=settings, home=home, workers=1)
-    assert table.query("representation == 'mine'")["seeds"].tolist() == [2]
-    assert table.attrs["read"]["mine"]["weights"].startswith("one for each seed")
+    assert table.query("representation == 'signed'")["seeds"].tolist() == [2]
+    assert table.attrs["read"]["signed"]["weights"].startswith("one for each seed")
     folder = Path(table.attrs["results"]).parent
-    runs = ocvqa.open_results(folder).runs(representation="mine")
+    runs = ocvqa.open_results(folder).runs(representation="signed")
     assert {run.columns["seed"]: run.tokens()[0][0, 3] for run in runs} == {0: 1, 1: 2}
 
     merge_results([folder], tmp_path / "other")
     about = json.loads((tmp_path / "other/experiment.json").read_text())
-    checkpoints = about["encoders"]["mine"]["checkpoints"]
+    checkpoints = about["encoders"]["signed"]["checkpoints"]
     checkpoints["0"] = checkpoints["1"]
     (tmp_path / "other/experiment.json").write_text(json.dumps(about))
-    with pytest.raises(ocvqa.InputError, match="mine"):
+    with pytest.raises(ocvqa.InputError, match="signed"):
         merge_results([folder, tmp_path / "other"], tmp_path / "merged")
