@@ -13,10 +13,13 @@ README = (ROOT / "README.md").read_text()
 
 def test_the_leaderboards_rows_are_those_of_their_cards():
     rows = {row["representation"]: row for row in load_leaderboard().rows}
-    listed = re.findall(r"^\| `([^`]+)` \|[^|]*\| ([\d.]+) ± [\d.]+ \| ([\d.]+) \|", README, re.M)
+    listed = re.findall(r"^\| `([^`]+)` \|[^|]*\| (.* ± .*) \|$", README.replace("−", "-"), re.M)
     assert len(listed) >= 5
-    for name, unseen, seen in listed:
-        assert (unseen, seen) == (f"{rows[name]['unseen']:.1f}", f"{rows[name]['seen']:.1f}")
+    for name, numbers in listed:
+        row = rows[name]
+        unseen, margin, gflops = row["unseen"], row["ci_high"] - row["unseen"], row["flops"] / 1e9
+        scores = f"{unseen:.1f} ± {margin:.1f} | {row['seen']:.1f} | {row['effective_robustness']:+z.1f}"
+        assert numbers == f"{scores} | {row['layer']} | {gflops:.1f}"
 
 
 def test_the_vqa_figures_are_those_of_converged_runs_with_three_seeds():
