@@ -27,7 +27,7 @@ from ocvqa.vqa.report.paper_figures import id_against_cood
 from ocvqa.vqa.report.verdicts import evidence
 
 pytestmark = pytest.mark.xdist_group("claims page")
-SHIPPED = sorted(path.parent.name for path in DATA.glob("results/*/results.csv"))
+SHIPPED = sorted({path.parent.name for path in DATA.glob("results/*/results.csv")} - {"agreement"})  # it tests no claim
 NAMED = ["world", "split", "representation", "reader", "train_images", "test_set", "seed"]
 
 
