@@ -23,7 +23,7 @@ def tool():
 def test_a_recipe_gives_the_keys_that_were_frozen(name, tool):
     """This fails when a world or `quick`'s data changes. The set then needs a new version."""
     _, jobs = tool["recipe"](name)
-    shipped = {Path(part.file).name: part.stands_for for part in frozen_set(name).parts}
+    shipped = {Path(part.file).name: part.stands_for for part in frozen_set(name).parts if part.file.startswith(name)}
     assert {file: job.name for file, job in jobs.items()} == shipped
 
 

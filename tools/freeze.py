@@ -10,6 +10,7 @@ import json
 import shutil
 import sys
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 from PIL import Image
@@ -31,14 +32,16 @@ from ocvqa.vqa.stages.data import datasets_of
 
 POOL_IMAGES, POOL_SHARD = 1000, 250
 SIZE_UNITS = ("images", "questions", "strings", "length")  # the units of a job's work that describe its output
-QUALITY = 82  # of the WebP images, with which all sets fit in 35 MB
+QUALITY = 82  # of the WebP images
+INCLUDES = {"benchmark-1": "quick-1"}  # a set that lists another's files as well as its own
 
 
 def recipe(name: str) -> tuple[World, dict[str, Job]]:
     """The world of the set `name`, and the job that makes each of its files.
 
-    `quick-1` is all of `quick`'s images and questions. A pool of the object probe is scenes of one world, with objects
-    drawn from all combinations, rendered with `quick`'s settings.
+    `quick-1` is all of `quick`'s images and questions, and `benchmark-1` adds the images of the easy and hard splits.
+    A pool of the object probe is scenes of one world, with objects drawn from all combinations, rendered with `quick`'s
+    settings.
     """
     quick = load_experiment("quick", {"data": {"frozen": False}})
     world_of_pool = {pool: world for world, pool in POOLS.items()}
@@ -47,8 +50,16 @@ def recipe(name: str) -> tuple[World, dict[str, Job]]:
         combinations = sorted(world.vocabulary.combinations())
         jobs = render_jobs(quick.render, quick.data.seed, POOL_SHARD, world, "pool", combinations, POOL_IMAGES)
         return world, {f"pool-{number}.zip": job for number, job in enumerate(jobs)}
+    if name == "benchmark-1":
+        datasets = datasets_of(replace(quick, splits=("easy", "hard")))
+        return load_world(datasets[0].world), {
+            f"{dataset.split}-{set_name}-{number}.zip": job
+            for dataset in datasets
+            for set_name in ("train", "val", "id")
+            for number, job in enumerate(dataset.images[set_name])
+        }
     if name != "quick-1":
-        raise InputError(unknown("frozen set", name, ["quick-1", *world_of_pool]))
+        raise InputError(unknown("frozen set", name, ["quick-1", "benchmark-1", *world_of_pool]))
     [dataset] = datasets_of(quick)
     files = {}
     for set_name, jobs in dataset.images.items():
@@ -82,7 +93,7 @@ def freeze(name: str, out: Path, home: Path) -> FrozenSet:
         raise InputError(f"{folder}: exists, and a frozen set never changes; choose another folder")
     run_jobs(None, list(files.values()), home, device="cpu")
     folder.mkdir(parents=True)
-    parts = []
+    parts = list(frozen_set(INCLUDES[name]).parts) if name in INCLUDES else []
     for file, job in track(files.items(), "file"):
         if file.endswith(".zip"):
             pack_shard(job.at(home).path, folder / file)

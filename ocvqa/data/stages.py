@@ -85,9 +85,10 @@ def unpack_job(part: FrozenFile) -> Job:
 
 # %% ../../nbs/data/stages.ipynb #2542e35c
 def frozen_for(renders: Iterable[Job]) -> FrozenSet | None:
-    """The first shipped set that holds the output of every job in `renders`."""
+    """The smallest shipped set that holds the output of every job in `renders`."""
     wanted = {job.name for job in renders}
-    return next((frozen for frozen in map(frozen_set, frozen_names()) if wanted <= frozen.by_job.keys()), None)
+    complete = [frozen for frozen in map(frozen_set, frozen_names()) if wanted <= frozen.by_job.keys()]
+    return min(complete, key=lambda frozen: len(frozen.parts), default=None)
 
 # %% ../../nbs/data/stages.ipynb #d1e89962
 def export_images(title: str, shards: Sequence[Job], out: Path, home: Path, workers: int | None, device: str) -> int:
