@@ -27,6 +27,7 @@ website:
           - guide/probe.md
           - guide/tour.ipynb
           - guide/slot-model.ipynb
+          - guide/paper-table.ipynb
           - guide/encoders.ipynb
           - guide/own-model.ipynb
           - guide/own-data.md

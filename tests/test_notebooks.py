@@ -16,6 +16,12 @@ NBS = Path(__file__).parents[1] / "nbs"
 TUTORIALS = [NBS / "guide/tour.ipynb", NBS / "guide/encoders.ipynb"]
 WORKED = {  # these take minutes
     NBS / "guide/slot-model.ipynb": {"worlds": ["clevrtex"], "steps": 20},
+    NBS / "guide/paper-table.ipynb": {
+        "experiment": str(TINY.with_name("one_world.toml")),
+        "splits": ["hard"],
+        "seeds": [0, 1],
+        "steps": 2,
+    },
     NBS / "guide/own-model.ipynb": {"experiment": str(TINY)},
 }
 SMALL = {"side": 56}  # for the gallery, the one other notebook with parameters

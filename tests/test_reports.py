@@ -187,7 +187,7 @@ def test_a_full_grid_yields_every_item_and_names_stay_text(results, tmp_path):
     report = build_report(results, out)
     assert {out / name for item in ITEMS.values() for name in item.files.values()} < set(report["files"])
     pages = {path.name: Parsed(path) for path in out.glob("*.html")}
-    assert len(pages) == 7 and '<tr class="own">' in (out / "tables.html").read_text(encoding="utf-8")
+    assert len(pages) == 8 and '<tr class="own">' in (out / "tables.html").read_text(encoding="utf-8")
     for name, page in pages.items():
         assert f"Simulated. {ODD}" in page.text and "<b>R&" not in (out / name).read_text(encoding="utf-8")
         assert "import " not in page.text and all(page.alts)

@@ -3,8 +3,8 @@
     .venv/bin/python tools/reference.py laptop --commit
     .venv/bin/python tools/reference.py laptop --list
 
-A part is some runs of one study on one dataset: about an hour at most, which a dense reader takes. Runs that the
-results have are not made again, so a lost home costs at most one part, and the images and tokens that later parts need.
+A part is some runs of one study on one dataset, with one seed: about an hour at most, which a dense reader takes.
+Runs that the results have are not made again, so a lost home costs one part, and the tokens that later parts need.
 `parts.json`, beside the results, lists the CPU seconds of every job, so that one which parts share is counted once.
 
 A part with one dense reader leaves a second core mostly idle. Commands that share a home take turns to add their
@@ -19,6 +19,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock
@@ -44,16 +45,19 @@ def parts(pipeline: Pipeline, folder: Path) -> Iterator[tuple[str, list[Run]]]:
     """The runs that the results in `folder` lack, study by study."""
     done = set(load_results(folder)["results"][RUN].itertuples(index=False)) if folder.exists() else set()
     for study, runs in pipeline.studies.items():
-        for dataset in dict.fromkeys(run.dataset for run in runs):
+        for dataset, seed in dict.fromkeys((run.dataset, run.seed) for run in runs):
             part: list[Run] = []
-            for run in (run for run in runs if run.dataset is dataset):
+            title = (
+                f"{study}, {dataset.label}" if dataset.seed is not None else f"{study}, {dataset.label}, seed {seed}"
+            )
+            for run in (run for run in runs if run.dataset is dataset and run.seed == seed):
                 if (key := tuple(0 if value is None else value for value in run.columns.values())) not in done:
                     if part and sum(job_seconds(reader_job(each)) for each in [*part, run]) > PART_SECONDS:
-                        yield f"{study}, {dataset.label}", part
+                        yield title, part
                         part = []
                     part.append(run)
                     done.add(key)
-            yield from [(f"{study}, {dataset.label}", part)] if part else []
+            yield from [(title, part)] if part else []
 
 
 def add(part: Job, home: Path, folder: Path) -> None:
@@ -86,7 +90,8 @@ def main() -> None:
     parser.add_argument("--home")
     args = parser.parse_args()
     home, folder = default_home(args.home), args.out or DATA / "results" / args.preset
-    for title, runs in [part for part in parts(Pipeline(load_experiment(args.preset)), folder) if args.only in part[0]]:
+    pipeline = Pipeline(replace(load_experiment(args.preset), baselines=""))
+    for title, runs in [part for part in parts(pipeline, folder) if args.only in part[0]]:
         minutes = sum(job_seconds(reader_job(run)) for run in runs) / 60
         print(f"{title}: {len(runs)} runs, with about {minutes:.0f} CPU minutes of readers", flush=True)
         if args.list:

@@ -64,8 +64,9 @@ def compare(
     Give one, a list, or a dict of them by name. Each may also be a dict of settings, as in
     `{"mine": {"source": model, "size": 128, "weights": "checkpoints/*.pt"}}`. With `{world}`, `{split}` or `{seed}`
     in its `weights` or `source`, each dataset has its own checkpoint. `variants` are among "dense",
-    "slots", "kmeans7", "kmeans128", "ca", "slots+ca", "slot-masks", "true-masks" and "global".
-    `settings` override the experiment's, as in `{"seeds": [0, 1, 2]}`.
+    "slots", "kmeans7", "kmeans128", "ca", "slots+ca", "slot-masks", "true-masks", "masks-on-dinov2" and "global".
+    `settings` override the experiment's, as in `{"seeds": [0, 1, 2]}`. The experiment "benchmark" trains until
+    convergence, and comes with its baselines, so that only your readers are trained.
 
     The table's `attrs` hold the paths of its "results", its "report" and the "curve" of any sweep; which output, layer
     and weights of each encoder were "read"; and "notes", such as that one seed decides nothing.

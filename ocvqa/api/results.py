@@ -32,8 +32,8 @@ if TYPE_CHECKING:
 class ResultsView:
     """The results of one experiment, with accuracies in percent.
 
-    `summary` has each representation's accuracy, and `difference` compares two. `table` and `figure` give any of the
-    report's, for you to change. `splits` shows the held-out combinations.
+    `summary` has each representation's accuracy, `difference` compares two, and `diagnose` shows why one is worse.
+    `table` and `figure` give any of the report's, for you to change. `splits` shows the held-out combinations.
     `run` and `runs` open trained readers, and `explore` browses their answers. `path` is the CSV file.
 
     Each stored table is a DataFrame:
@@ -66,6 +66,15 @@ class ResultsView:
     def difference(self, first: str, second: str) -> pd.DataFrame:
         """`first` minus `second`, with 95% intervals: at the end, at equal FLOPs and steps, and at half the budget."""
         return differences(Grid(self._results), first, second)
+
+    def diagnose(self, model: str, baseline: str | None = None) -> Html:
+        """Why is `model` worse? It is set beside `baseline` by attribute and in pictures, as on a report's page.
+
+        The baseline is by default DINOSAURv2 for a slot model, and DINOv2 for any other.
+        """
+        from ocvqa.vqa.report.side_by_side import side_by_side
+
+        return VIEWS.report_page(side_by_side(Grid(self._results), model, baseline or ""))
 
     def _draw(self, name: str, kind: str, *runs: Names) -> tuple[Any, str]:
         """The item and the source of its numbers."""

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['T', 'Count', 'Whole', 'Positive', 'NonNegative', 'Fraction', 'ALWAYS_KEYED', 'settings', 'parse', 'plain',
-           'always_keyed', 'identity', 'merge', 'parse_overrides']
+           'always_keyed', 'identity', 'merge', 'listed', 'parse_overrides']
 
 # %% ../../nbs/core/settings.ipynb #459f9c71
 import dataclasses
@@ -135,6 +135,13 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
     return merged
 
 # %% ../../nbs/core/settings.ipynb #85c9f241
+def listed(value: Any) -> Any:
+    """One number, or text such as `easy,hard`, as a list. Anything else is left for `parse` to check."""
+    if isinstance(value, str):
+        return [item.strip() for item in value.strip("[]").split(",") if item.strip()]
+    return [value] if isinstance(value, int | float) else value
+
+
 def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
     """`["data.train=500"]` as `{"data": {"train": 500}}`."""
     table: dict[str, Any] = {}

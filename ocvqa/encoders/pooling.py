@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Pooling', 'GlobalToken', 'pool_tokens', 'average_under', 'coverage', 'pool_true_masks', 'pool_slot_masks',
-           'first_slot_mask', 'append_centres']
+           'pool_encoder_masks', 'first_slot_mask', 'append_centres']
 
 # %% ../../nbs/encoders/pooling.ipynb #88c07d29
 import shutil
@@ -94,10 +94,15 @@ def _overlapping(cells: int, pixels: int) -> np.ndarray:
     return (((pixel + 1) * cells > cell * pixels) & (pixel * cells < (cell + 1) * pixels)).astype(np.float32)
 
 
+def _patch_shares(masks: np.ndarray, grid: Grid) -> np.ndarray:
+    """(K, rows, columns): how much of each patch is covered by each of `masks` (K, height, width)."""
+    rows, columns = map(_overlapping, grid, masks.shape[1:])
+    return rows @ masks @ columns.T / rows.sum(1)[:, None] / columns.sum(1)
+
+
 def coverage(labels: np.ndarray, count: int, grid: Grid) -> np.ndarray:
     """(count, rows, columns): how much of each patch is covered by each number in the picture `labels`."""
-    rows, columns = map(_overlapping, grid, labels.shape)
-    shares = rows @ np.equal.outer(np.arange(count), labels) @ columns.T / rows.sum(1)[:, None] / columns.sum(1)
+    shares = _patch_shares(np.equal.outer(np.arange(count), labels), grid)
     return np.where(shares.any((1, 2), keepdims=True), shares, shares[0])
 
 
@@ -113,6 +118,14 @@ def pool_slot_masks(out: Path, token_shard: Path, slot_shard: Path) -> None:
     pooled = [average_under(np.square(masks[n], dtype=np.float32), store[n]) for n in range(len(masks))]
     shutil.copyfile(slot_shard / "masks.npy", out / "masks.npy")
     write_tokens(out, np.stack(pooled), spatial=True)
+
+# %% ../../nbs/encoders/pooling.ipynb #0fead716
+def pool_encoder_masks(out: Path, token_shard: Path, mask_shard: Path) -> None:
+    store, masks = TokenStore([token_shard]), SlotMasks([mask_shard])
+    assert store.grid
+    pooled = [average_under(_patch_shares(masks.weights(n), store.grid), store[n]) for n in range(len(store))]
+    flops = [TokenStore([folder]).details.get("flops") for folder in (token_shard, mask_shard)]
+    write_tokens(out, np.stack(pooled), flops=None if None in flops else sum(flops))
 
 # %% ../../nbs/encoders/pooling.ipynb #a7baf648
 def first_slot_mask(slots: int, masks: int, background: Literal["first", "last"] | None, source: str) -> int:

@@ -54,7 +54,7 @@ class Variant:
     label: str  # follows the backbone's
     marker: str = "h"  # as matplotlib names them
     colours: tuple[str, ...] = ()  # on each builtin backbone in turn; reports choose one for the rest
-    pooling: Pooling | Literal["slot-masks", "true-masks"] | None = None  # needs no training
+    pooling: Pooling | Literal["slot-masks", "true-masks", "own-masks"] | None = None  # needs no training
     bottleneck: Mechanism | None = None  # pretrained by reconstruction
     resizer: Mechanism | None = None  # trained with the reader
     objects: bool = False  # whether each token that the reader gets stands for an object
@@ -135,6 +135,15 @@ VARIANTS = (
         objects=True,
         uses_labels=True,
         description="the tokens of {}, averaged under each true mask",
+        **_OURS,
+    ),
+    MASKS_ON_DINOV2 := Variant(
+        "+masks-on-dinov2",
+        "'s masks on DINOv2",
+        "H",
+        pooling="own-masks",
+        objects=True,
+        description="the tokens of DINOv2, averaged under each mask of {}",
         **_OURS,
     ),
     GLOBAL := Variant("+global", " + global token", "8", pooling=GlobalToken(), **_OURS),

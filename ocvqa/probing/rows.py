@@ -18,7 +18,7 @@ from ..encoders.config import EncoderEntry, names_code
 from ..encoders.names import encoder_settings, located_encoder, variant_suffix
 from ..encoders.per_dataset import checkpoint_for, placeholders, what_was_read
 from ..encoders.planned_encoder import PlannedEncoder
-from ..encoders.representations import CONTROLS, QUESTION_ONLY, Representation, SweepPoint, compose
+from ..encoders.representations import CONTROLS, MASKS_ON_DINOV2, QUESTION_ONLY, Representation, SweepPoint, compose
 from ..encoders.resolver import Resolved, Resolver
 from ..engine.jobs import Job, digest
 from ..models.flops import slot_flops
@@ -50,6 +50,8 @@ def _row(resolved: Resolved, entry_name: str, user_name: str | None, suffix: str
         raise InputError(f"{name}: has no tokens that could be probed")
     if representation.variant.resizer:
         raise InputError(f"{name}: its resizer is trained with a VQA reader, so only `ocvqa run` can score it")
+    if representation.variant == MASKS_ON_DINOV2:
+        raise InputError(f"{name}: is for VQA only; the probe's report separates finding objects from reading them")
     sweep = compose(entry_name, representation.variant).name
     if user_name is not None:
         point_name = encoder.name.removeprefix(entry_name) if encoder else ""  # such as "@3" for layer 3

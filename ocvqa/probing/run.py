@@ -18,7 +18,7 @@ from pydantic import BeforeValidator
 
 from ..core.errors import InputError
 from ..core.files import read_json
-from ..core.settings import Whole, identity, merge, parse, plain, settings
+from ..core.settings import Whole, identity, listed, merge, parse, plain, settings
 from ..encoders.encoding_jobs import dense_job, reuse_stored_tokens
 from ..encoders.grouping_jobs import SCORE_MASKS, has_slot_masks, oracle_jobs, pretraining_job, variant_jobs
 from ..encoders.masks import has_mask_each
@@ -40,18 +40,11 @@ from .scoring import PROBE
 from .true_masks import SCORE_WITH_MASKS
 
 # %% ../../nbs/probing/run.ipynb #1b8a24aa
-def _as_list(value: Any) -> Any:
-    """A number, or text such as `0.8,0.4`, as a list."""
-    return str(value).strip("[]").split(",") if isinstance(value, str | int | float) else value
-
-
 @settings
 class RowSettings:
     slots: SlotConfig
     slot_training: SlotTraining
-    seeds: Annotated[
-        tuple[Whole, ...], BeforeValidator(_as_list)
-    ] = ()  # to average over, in place of the probe's `seed`
+    seeds: Annotated[tuple[Whole, ...], BeforeValidator(listed)] = ()  # to average over, in place of the probe's `seed`
 
 
 ROW_DEFAULTS = RowSettings(
@@ -77,7 +70,7 @@ ROW_DEFAULTS = RowSettings(
 
 
 def _probe_config(table: dict[str, Any]) -> ProbeConfig:
-    config = parse(ProbeConfig, table | {"shares": _as_list(table.get("shares"))}, "--set")
+    config = parse(ProbeConfig, table | {"shares": listed(table.get("shares"))}, "--set")
     return replace(config, shares=config.shares and tuple(sorted(set(config.shares), reverse=True)))
 
 # %% ../../nbs/probing/run.ipynb #6c4cc306

@@ -17,7 +17,7 @@ from ..core.settings import plain
 from ..data.token_store import TokenStore
 from ..data.worlds.image_sets import ImageSet
 from ..encoders.masks import SlotMasks
-from ..encoders.pooling import coverage
+from ..encoders.pooling import coverage, first_slot_mask
 from ..engine.jobs import Stage
 from .benchmark import REVISION, ProbeConfig
 from .heads import Objects, predict_draws
@@ -52,7 +52,8 @@ def masked_objects(
                 weights = coverage(truth, 1 + len(present), store.grid)[1:].reshape(len(present), -1)
                 vectors.append((weights @ features / weights.sum(1, keepdims=True))[present])
             else:
-                own_masks = masks.weights(number)[int(background == "first") :][: len(features)]
+                first = first_slot_mask(len(features), masks.slots, background, store.details.get("source", ""))
+                own_masks = masks.weights(number)[first : first + len(features)]
                 vectors.append(features[best_overlap_slots(truth, len(present), own_masks)][present])
         indices = np.argwhere(is_present)
         objects = Objects(np.concatenate(vectors).astype(np.float32), labels_of(attributes, pictures, indices))

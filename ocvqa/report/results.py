@@ -8,7 +8,7 @@ __all__ = ['PAPER', 'MOST_GAIN', 'PATIENCE', 'ONE_SEED_DECIDES_NOTHING', 'write_
 
 # %% ../../nbs/report/results.ipynb #d00d6714
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +50,20 @@ class Results:
             empty = pd.DataFrame(columns=list(SCHEMAS[name].columns))
             self.tables[name] = schemas.read_table(stored, name) if stored and stored.exists() else empty
         return self.tables[name]
+
+    def where(self, chosen: Mapping[str, list[Any]]) -> "Results":
+        """The rows and pictures that have one of the `chosen` values in each of these columns."""
+        tables = {}
+        for name in SCHEMAS:
+            table = self[name]
+            tables[name] = table[table[[*chosen.keys() & set(table)]].isin(chosen).all(axis=1)]
+        named = chosen.keys() - {"slots"}  # which for a picture is a file, and not a count
+        pictures = {
+            kind: [entry for entry in entries if all(entry[key] in chosen[key] for key in named & entry.keys())]
+            for kind, entries in self.experiment.items()
+            if kind in ("audits", "samples", "failures")
+        }
+        return replace(self, tables=tables, experiment=self.experiment | pictures)
 
     def picture(self, name: str | None) -> Path | None:
         """The file of a picture that `experiment` names, if it is there. It must lie inside the folder."""

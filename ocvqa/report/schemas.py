@@ -174,6 +174,7 @@ _FORM: dict[str, Any] = {
     "encoders": {str: dict},
     "read": {str: {str: str}},
     "not_per_split": [str],
+    "slot_models": [str],
 }
 
 

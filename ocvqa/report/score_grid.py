@@ -19,7 +19,16 @@ import numpy as np
 import pandas as pd
 
 from ..data.builtin_names import SPLITS, TEST_SETS, WHOLE_OBJECT, WORLDS
-from ..encoders.representations import BACKBONES, ORACLE, Representation, in_order, representation
+from ocvqa.encoders.representations import (
+    BACKBONES,
+    DINOV2,
+    MASKS_ON_DINOV2,
+    ORACLE,
+    Representation,
+    compose,
+    in_order,
+    representation,
+)
 from . import statistics
 from .results import Results, convergence
 from .schemas import EXTERNAL_READER, MAIN_READERS, READERS, RUN, Reader, ordered
@@ -89,6 +98,21 @@ class RunIndex:
         """Those of `rows` that have the default number of slots and the full training set."""
         full = rows["train_images"] == rows["world"].map(self.full_size)
         return rows[full & rows["slots"].isin([0, self.default_slots])]
+
+    def is_slot_model(self, model: Representation) -> bool:
+        """Whether `model` is the output of a user's encoder that returns several tokens on no grid."""
+        return model.name in self.experiment.get("slot_models", ())
+
+    def dense_of(self, model: Representation) -> Representation:
+        """The dense tokens that `model` is compared with. A user's slot model has none, and so takes DINOv2's."""
+
+        def settings_of(name: str) -> set[tuple]:
+            rows = self.main.loc[self.main["representation"] == name, ["world", "split", "reader"]]
+            return set(rows.itertuples(index=False, name=None))
+
+        has_none = self.is_slot_model(compose(model.backbone)) or model.variant == MASKS_ON_DINOV2
+        takes_dinov2 = has_none and settings_of(model.name) <= settings_of(DINOV2.name)
+        return compose(DINOV2.name if takes_dinov2 else model.backbone)
 
     def title(self, world: str) -> str:
         """The name that reports print for a world, such as "CLEVRTex-style"."""

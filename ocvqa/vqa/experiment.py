@@ -19,13 +19,13 @@ from pydantic import BeforeValidator, Field, StringConstraints
 
 from ..core.errors import InputError, unknown
 from ..core.files import DATA, check_version, located, read_toml
-from ..core.settings import Count, Whole, identity, merge, parse, plain, settings
+from ..core.settings import Count, Whole, identity, listed, merge, parse, plain, settings
 from ..data.datasets.layouts import DatasetConfig
 from ..data.questions.question_sets import QuestionConfig
 from ..data.render.config import RenderConfig
 from ..data.worlds.hold_out_rules import Rules
 from ..encoders.config import EncoderEntry
-from ..encoders.names import located_encoder, located_source
+from ..encoders.names import is_plain_name, located_encoder, located_source
 from ..encoders.text import TextConfig
 from ..engine.jobs import digest
 from ..engine.slurm import ClusterConfig
@@ -99,7 +99,8 @@ class Experiment:
     reader: ReaderConfig = ReaderConfig()
     training: ReaderTraining = ReaderTraining()
     budget: Budget = Budget()
-    budget_for: dict[str, dict[str, Any]] = field(default_factory=dict)  # changes for one reader, or one baseline
+    budget_for: dict[str, dict[str, Any]] = field(default_factory=dict)  # changes for some of the readers
+    baselines: str = ""  # shipped results, or a folder of them, whose runs are shown and not trained again
     cluster: ClusterConfig = ClusterConfig()
     render_device: Literal["auto", "cpu", "cuda"] = "auto"  # by default, that of the other jobs
     threads: Count | None = None  # for each job on this machine; by default a quarter of the cores, up to 8
@@ -112,8 +113,9 @@ class Experiment:
         changed = merge(plain(self.slot_training), self.slot_training_for.get(encoder, {}))
         return parse(SlotTraining, changed, f"{self.name}: slot_training_for.{encoder}")
 
-    def budget_of(self, reader: str, representation: str) -> Budget:
-        changes = merge(self.budget_for.get(reader, {}), self.budget_for.get(representation, {}))
+    def budget_of(self, *names: str) -> Budget:
+        """The budget with the changes for each of `names`, of which a later one wins."""
+        changes = {key: value for name in names for key, value in self.budget_for.get(name, {}).items()}
         return parse(Budget, merge(plain(self.budget), changes), f"{self.name}: budget_for") if changes else self.budget
 
 # %% ../../nbs/vqa/experiment.ipynb #75da53c7
@@ -132,10 +134,7 @@ def _lower_keys(table: Any, keep_case: bool = False) -> Any:
 
 def _as_lists(table: dict[str, Any], names: set[str]) -> None:
     for key in names & table.keys():
-        if isinstance(table[key], str):
-            table[key] = [item.strip() for item in table[key].strip("[]").split(",") if item.strip()]
-        elif isinstance(table[key], int):
-            table[key] = [table[key]]
+        table[key] = listed(table[key])
 
 
 def _dataset_table(entry: Any, folder: Path) -> dict[str, Any]:
@@ -163,6 +162,8 @@ def _normalize(raw: Mapping[str, Any], folder: Path) -> dict[str, Any]:
             grid["representations"] = [located_source(name, folder, bare=False) for name in names]
     if isinstance(worlds := table.get("worlds"), list | tuple):
         table["worlds"] = [located(name, folder) if str(name).lower().endswith(".toml") else name for name in worlds]
+    if isinstance(baselines := table.get("baselines"), str | Path) and not is_plain_name(str(baselines)):
+        table["baselines"] = os.path.abspath(folder / os.path.expanduser(baselines))
     if isinstance(table.get("datasets"), dict):
         table["datasets"] = [table["datasets"]]
     if isinstance(table.get("datasets"), list | tuple):
@@ -226,7 +227,7 @@ def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
         yield from flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else [(f"{prefix}{key}", value)]
 
 # %% ../../nbs/vqa/experiment.ipynb #cc33946d
-_NOT_PROTOCOL = ("name", "note", "studies", "only", "encoders", "cluster", "threads", "datasets", "slot_training_for")
+_NOT_PROTOCOL = ("name", "note", "studies", "only", "baselines", "encoders", "datasets", "slot_training_for")
 _OF_NO_EFFECT = ("data.shard", "training.save_seconds")
 
 
@@ -238,6 +239,8 @@ def describe(experiment: Experiment, form: Callable[[Any], Any] = identity) -> d
     """The settings as plain data that can be published: file names stand for paths, and the cluster is left out."""
     table = {key: value for key, value in form(experiment).items() if key not in _PLACEMENT}
     table["worlds"] = [Path(item).name for item in table["worlds"]]
+    if experiment.baselines:
+        table["baselines"] = _file_name(experiment.baselines)
     datasets = [identity(each) | {"path": Path(each.path).name} for each in experiment.datasets]
     table["datasets"] = [each if len(each) > 1 else each["path"] for each in datasets]
     for grid in (table, *table["studies"].values()):

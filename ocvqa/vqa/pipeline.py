@@ -25,6 +25,7 @@ from ..engine.jobs import STAGES, Job, Keyed, Stage, digest, walk
 from ..engine.runner import JobsFailed, run_jobs
 from ..engine.slurm import ClusterConfig, check_cluster, check_kinds
 from ..engine.store import code_checksums
+from ..models.flops import FEW_TOKENS
 from ..report.schemas import READERS
 from .costs import calibrate, gpu_hours, runs_on_gpu
 from .experiment import Experiment
@@ -32,9 +33,9 @@ from .leakage import runs_without_leaks
 from .report.build import build_report
 from .report.catalogue import ITEMS
 from .run_grid import Run
+from .stages.baselines import Baselines
 from .stages.data import Dataset
 from .stages.readers import reader_job, reader_plan, slot_model_job
-from .stages.results import results_job
 
 # %% ../../nbs/vqa/pipeline.ipynb #ddd90079
 def _report(out: Path, results: Path, only: list[str] | None) -> None:
@@ -55,7 +56,7 @@ def _check_settings(experiment: Experiment, runs: list[Run]) -> None:
     encoders = {run.encoder.name: run.encoder.config for run in runs if run.encoder}
     for setting, what, known in [
         ("slot_training_for", "encoder", [*BACKBONES, *experiment.encoders, *encoders]),
-        ("budget_for", "reader or baseline", [*BASELINES, *READERS, *(run.reader for run in runs)]),
+        ("budget_for", "reader or baseline", [*BASELINES, FEW_TOKENS, *READERS, *(run.reader for run in runs)]),
     ]:
         for name in getattr(experiment, setting):
             if name not in known:
@@ -114,21 +115,24 @@ def _reuse_tokens(runs: list[Run], home: Path) -> None:
 
 # %% ../../nbs/vqa/pipeline.ipynb #fea906a4
 class Pipeline:
-    """All the runs and jobs of `experiment`. Given a `home`, it reuses the tokens there that are still valid."""
+    """The runs that `experiment` trains, and all of its jobs. It reuses the tokens in `home` that are still valid."""
 
     def __init__(self, experiment: Experiment, home: Path | None = None) -> None:
         check_kinds(experiment.cluster)
-        self.experiment, self.studies = runs_without_leaks(experiment)
-        self.runs = list(dict.fromkeys(run for runs in self.studies.values() for run in runs))
-        if not self.runs:
+        self.experiment, studies = runs_without_leaks(experiment)
+        grid = list(dict.fromkeys(run for runs in studies.values() for run in runs))
+        if not grid:
             raise InputError(f"{experiment.name}: nothing to run: no study has a run for this selection")
-        for run in self.runs:
+        for run in grid:
             if run.encoder:
                 check_checkpoint(run.encoder)
-        _check_settings(experiment, self.runs)
+        _check_settings(experiment, grid)
+        self.baselines = Baselines(grid)
+        self.runs = self.baselines.to_train(grid)
+        self.studies = {name: self.baselines.to_train(runs) for name, runs in studies.items()}
         if home:
             _reuse_tokens(self.runs, home)
-        self.results = results_job(self.runs)
+        self.results = self.baselines.results_job(self.runs)
         self.report = _report_job(experiment, self.results)
 
     def plan(self, home: Path, machine: Machine | None = None, device: str = "cpu") -> dict[str, Any]:
@@ -169,7 +173,7 @@ class Pipeline:
             trained = [run for run in self.runs if reader_job(run).at(home).exists()]
             if 0 < len(trained) < len(self.runs):
                 failed = f"{len(self.runs) - len(trained)} of {len(self.runs)}"
-                results = results_job(trained, f"Incomplete: {failed} runs failed, and show as not run.")
+                results = self.baselines.results_job(trained, f"Incomplete: {failed} runs failed, and show as not run.")
                 report = _report_job(experiment, results)
                 with contextlib.suppress(OcvqaError):
                     run_jobs(None, walk([report]), home, workers, device, machine=machine, cluster=cluster)

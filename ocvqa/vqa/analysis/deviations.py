@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from ...data.builtin_names import WORLDS
 from ...encoders.representations import BACKBONES, ORACLE, representation
+from ...models.flops import FEW_TOKENS
 from ...report.score_grid import Grid, ScoreSource
 
 # %% ../../../nbs/vqa/analysis/deviations.ipynb #6c1381e4
@@ -34,13 +35,14 @@ def _affects(setting: str, run: ScoreSource) -> bool:
     if name in _WHICH_RUNS | _HOW_MEASURED:
         return False
     pretrained = bool(model.variant.bottleneck)
+    budgets = [run.reader, model.name] if model.name in BACKBONES else [run.reader, model.name, FEW_TOKENS]
     applies = {
         "render": bool(model.backbone),
         "oracle": model == ORACLE,
         "slots": pretrained or bool(model.variant.resizer),  # a resizer takes its shape from the slots
         "slot_training": pretrained,
         "slot_training_for": pretrained and setting.startswith(f"{section}.{model.backbone}."),
-        "budget_for": setting.startswith((f"{section}.{run.reader}.", f"{section}.{model.name}.")),
+        "budget_for": setting.startswith(tuple(f"{section}.{name}." for name in budgets)),
     }
     return applies.get(section, True)
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 # %% ../../../nbs/vqa/report/items.ipynb #eda8957e
-_OTHER_PAGES = ("diagnosis", "tables", "figures", "audit", "statistics", "claims")
+_OTHER_PAGES = ("comparison", "diagnosis", "tables", "figures", "audit", "statistics", "claims")
 PAGES = {"overview": "index"} | {page: page for page in _OTHER_PAGES}  # each page, with the stem of its files
 
 

@@ -91,21 +91,23 @@ def _dense_groups(grid: Grid, reader: str, backbone: str, names: list[str]) -> l
 def deltas(grid: Grid, backbones: Iterable[str]) -> Table | None:
     """Tables 1 and 14: each dense encoder's COOD accuracy, and how its variants differ from it."""
 
-    def cell(name: str, reader: str, base: _ScoresBySplit, world: str, split: str) -> Estimate:
-        dense, is_dense = base.get((world, split), {}), representation(name).variant == DENSE
+    def cell(name: str, is_dense: bool, reader: str, base: _ScoresBySplit, world: str, split: str) -> Estimate:
+        dense = base.get((world, split), {})
         return mean(dense) if is_dense else difference(grid.scores(world, split, name, reader), dense)
 
     costs = grid.default(grid.results["costs"]).dropna(subset="tokens").groupby("representation")["tokens"]
     tokens = {name: " / ".join(f"{count:.0f}" for count in sorted(set(counts))) for name, counts in costs}
     models, rows = in_order(_with_users(grid, main_grid_names(*backbones))), list[Row]()
-    for reader, backbone in product(grid.main_readers, dict.fromkeys(model.backbone for model in models)):
-        variants = [model.name for model in models if model.backbone == backbone and model.variant != DENSE]
+    dense_of = {model.name: grid.dense_of(model).name for model in models}
+    for reader, backbone in product(grid.main_readers, dict.fromkeys(dense_of.values())):
+        variants = [name for name, dense in dense_of.items() if dense == backbone != name]
         for number, (base, members) in enumerate(_dense_groups(grid, reader, backbone, variants)):
             seeds = seed_list(seed for scores in base.values() for seed in scores)
             for model in (compose(backbone), *map(representation, members)):
-                label = f"{model.label}, {seeds}" if number and model.variant == DENSE else model.label
+                is_dense = model.name == backbone
+                label = f"{model.label}, {seeds}" if number and is_dense else model.label
                 labels = [Reader(reader).label, label, tokens.get(model.name, "")]
-                rows.append((labels, partial(cell, model.name, reader, base)))
+                rows.append((labels, partial(cell, model.name, is_dense, reader, base)))
     note = "COOD accuracy in percent. Signed rows are differences from the dense row above, on the seeds both have."
     return _by_split(grid, ["Reader", "Model", "Tokens"], rows, note)
 

@@ -8,7 +8,7 @@ __all__ = ['open_picture', 'scene_cards', 'mask_cards', 'examples', 'split_figur
 # %% ../../../nbs/vqa/report/pictures.ipynb #d5c94f9f
 import itertools
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -60,8 +60,8 @@ def scene_cards(grid: Grid, limit: int = 4) -> Html:
     return PARTS.gallery("cards", cards)
 
 
-def mask_cards(grid: Grid, limit: int = 4) -> Html:
-    """Scenes, each beside its true masks and each slot model's masks."""
+def mask_cards(grid: Grid, limit: int = 4, models: Collection[str] = ()) -> Html:
+    """Scenes, each beside its true masks and the masks of `models`, or of every slot model."""
 
     def strip(sample: dict) -> Iterator[Html]:
         scene = sample["scene"]
@@ -69,7 +69,7 @@ def mask_cards(grid: Grid, limit: int = 4) -> Html:
         if truth := open_picture(grid, sample.get("mask")):
             yield PARTS.scene(overlay_mask(scene, truth, background=True), "true objects")
         files = {representation(name): file for name, file in sample["slots"].items()}
-        for model in in_order(sample["slots"]):
+        for model in in_order(name for name in sample["slots"] if name in models or not models):
             if slots := open_picture(grid, files[model]):
                 yield PARTS.scene(overlay_mask(scene, slots), model.label)
 

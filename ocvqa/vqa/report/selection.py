@@ -16,7 +16,7 @@ import pandas as pd
 from ...core.errors import InputError, unknown
 from ...data.builtin_names import WORLDS
 from ...encoders.representations import representation
-from ...report.schemas import SCHEMAS, canonical
+from ...report.schemas import canonical
 from ...report.score_grid import Grid
 from ...report.tables import Table
 from .items import Item
@@ -57,15 +57,10 @@ class Selection:
         self.chosen = {column: _chosen(column, given, rows) for column, given in axes.items() if given}
 
     def _grid(self, chosen: dict[str, list[str]]) -> Grid | None:
-        results, tables = self.all.results, {}
-        for name in SCHEMAS:
-            table = results[name]
-            tables[name] = table[table[[*chosen.keys() & set(table)]].isin(chosen).all(axis=1)]
-        if tables["results"].empty:
+        results = self.all.results.where(chosen)
+        if results["results"].empty:
             return None
-        grid = Grid(
-            replace(results, tables=tables, experiment=results.experiment | {"default_slots": self.all.default_slots})
-        )
+        grid = Grid(replace(results, experiment=results.experiment | {"default_slots": self.all.default_slots}))
         grid.requested = chosen.get("representation", [])
         return grid
 
@@ -86,8 +81,8 @@ class Selection:
         """The `Table` or `Plot`, or `None` if its runs are missing."""
         chosen = dict(self.chosen)
         if item.is_relative and "representation" in chosen:  # a difference needs the dense row that it is taken from
-            backbones = (representation(name).backbone for name in chosen["representation"])
-            chosen["representation"] = [*chosen["representation"], *backbones]
+            dense = (self.all.dense_of(representation(name)).name for name in chosen["representation"])
+            chosen["representation"] = [*chosen["representation"], *dense]
         grid = self._grid(chosen) if chosen else self.all
         drawn = grid and self.adapted(item).draw(grid)
         return _with_marks(drawn, self.all.marked) if isinstance(drawn, Table) else drawn

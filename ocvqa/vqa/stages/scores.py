@@ -27,6 +27,7 @@ from ...data.worlds.splits import lookalikes, scenes_without
 from ...data.worlds.vocabulary import Combination, Vocabulary
 from ...encoders.encoding_jobs import dense_job
 from ...encoders.grouping_jobs import SAMPLE_SETS, SCORE_MASKS
+from ...encoders.representations import MASKS_ON_DINOV2
 from ...engine.jobs import Job, Stage, Work
 from ...engine.store import read_record
 from ...report.statistics import mean, score_images
@@ -239,6 +240,8 @@ def reader_scores(run: Run) -> Job:
         "encoded_images": dataset.size("train") if run.slots else run.train_images,
     }
     dense = run.encoder and dense_job(run.encoder, dataset.images["train"][0])
+    if run.representation.variant == MASKS_ON_DINOV2:  # whose tokens record the FLOPs of both encoders
+        dense = token_jobs(run, "train")[0]
     return scores_job(run, [reader_job(run), control_job(run)], costs=costs, dense=dense)
 
 # %% ../../../nbs/vqa/stages/scores.ipynb #a0795d0c
