@@ -167,7 +167,9 @@ def _plan(args: Namespace) -> _Output:
     work = f"{plan['jobs']:,} jobs, {plan['images']:,} images to render, {size_text(plan['disk_gb'] * 1e9)} of disk"
     kinds = ", ".join(f"{kind} {hours:,.1f}" for kind, hours in plan.get("gpu_hours_by_kind", {}).items())
     gpu = f"\nBeside that, {plan['gpu_hours']:,.1f} GPU hours ({kinds}), at rates {plan['gpu_rates']}." if kinds else ""
-    return _Output(plan, f"{table}\n\nLeft to do: {work}, about {time} on this machine's CPUs.{gpu}")
+    source = pipeline.experiment.baselines
+    stored = f"Runs that the stored results {source} have are not counted." if source else ""
+    return _Output(plan, _paragraphs(table, stored, f"Left to do: {work}, about {time} on this machine's CPUs.{gpu}"))
 
 # %% ../nbs/cli.ipynb #545de028
 _DATASET = (

@@ -11,6 +11,7 @@ from torch import nn
 
 import ocvqa
 from ocvqa.core.files import DATA, read_json
+from ocvqa.models.flops import FEW_TOKENS, checkpoints
 from ocvqa.vqa.experiment import load_experiment
 from ocvqa.vqa.pipeline import Pipeline
 from ocvqa.vqa.stages.readers import reader_job, token_jobs
@@ -80,6 +81,12 @@ def test_the_masks_are_laid_on_the_builtin_dinov2s_tokens(beside_smoke):
 def test_an_encoder_without_masks_is_told_so():
     with pytest.raises(ocvqa.InputError, match="returns no masks"):
         Pipeline(load_experiment("quick", {"representations": "dinov2+masks-on-dinov2"}))
+
+
+@pytest.mark.parametrize("shape", [(7, 34), (7, 66), (6, 130), (11, 258), (24, 770)])
+def test_a_slot_model_of_any_size_gets_the_baselines_steps(shape):
+    steps = checkpoints(load_experiment("benchmark").budget_of("tf2", FEW_TOKENS), shape, layers=2)
+    assert {2160, 2758} < set(steps) and steps[-1] == 5516  # the first two decide convergence
 
 
 def test_the_shipped_baselines_are_those_that_the_preset_would_train():

@@ -65,8 +65,8 @@ def compare(
     `{"mine": {"source": model, "size": 128, "weights": "checkpoints/*.pt"}}`. With `{world}`, `{split}` or `{seed}`
     in its `weights` or `source`, each dataset has its own checkpoint. `variants` are among "dense",
     "slots", "kmeans7", "kmeans128", "ca", "slots+ca", "slot-masks", "true-masks", "masks-on-dinov2" and "global".
-    `settings` override the experiment's, as in `{"seeds": [0, 1, 2]}`. The experiment "benchmark" trains until
-    convergence, and comes with its baselines, so that only your readers are trained.
+    `settings` override the experiment's, as in `{"seeds": [0, 1, 2]}`. The experiment "benchmark" has steps enough
+    to converge, and comes with its baselines, so that only your readers are trained.
 
     The table's `attrs` hold the paths of its "results", its "report" and the "curve" of any sweep; which output, layer
     and weights of each encoder were "read"; and "notes", such as that one seed decides nothing.

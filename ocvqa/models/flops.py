@@ -40,11 +40,14 @@ class Budget:
     every: Count = 50_000
     first: Count = 1024  # also evaluate here, at twice this, four times this, ...
     most_steps: Whole = 0  # end at the last checkpoint within this many of the reader's own steps; 0 for no limit
+    own_steps: Whole = 0  # train for exactly this many of the reader's own steps, whatever they cost; 0 to match FLOPs
     equal_steps: bool = False  # also evaluate every reader after the very steps at which the reference is evaluated
 
     def __post_init__(self) -> None:
-        if self.steps > 10**10:
-            raise ValueError(f"{self.steps:,} steps are over the limit of 10,000,000,000")
+        if (steps := max(self.steps, self.own_steps)) > 10**10:
+            raise ValueError(f"{steps:,} steps are over the limit of 10,000,000,000")
+        if self.own_steps and self.most_steps:
+            raise ValueError("own_steps and most_steps both say where to end; set one of them to 0")
         count = self.steps // self.every
         if count > 10_000:
             raise ValueError(f"{count:,} checkpoints are over the limit of 10,000; raise every, or lower steps")
@@ -62,6 +65,10 @@ def checkpoints(budget: Budget, shape: Shape, layers: int, width: int = 128, hid
     last = next((step for step in sixths if step * reference // cost >= budget.steps), budget.steps)
     steps = {max(1, step * reference // cost) for step in _reference_checkpoints(budget, last)}
     steps |= {step for step in _reference_checkpoints(budget, budget.steps) if budget.equal_steps and step < max(steps)}
+    if budget.own_steps:  # the test of convergence needs a checkpoint half way
+        return sorted(
+            {step for step in steps if step < budget.own_steps} | {budget.own_steps // 2 or 1, budget.own_steps}
+        )
     return sorted(step for step in steps if step <= (budget.most_steps or step)) or [budget.most_steps]
 
 # %% ../../nbs/models/flops.ipynb #6f7c8551

@@ -8,6 +8,7 @@ __all__ = ['check_comparable', 'merge_results']
 # %% ../../../nbs/vqa/analysis/merging.ipynb #df6bde92
 import hashlib
 import itertools
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -30,7 +31,9 @@ def _settings(part: Results) -> dict[str, Any]:
 
 
 def _affects(setting: str, part: Results) -> bool:
-    """False for the slot training of an encoder on which `part` trained no slots."""
+    """False for the slot training of an encoder, or the budget of a reader, that `part` did not use."""
+    if reader := re.fullmatch(r"budget_for\.(tf\d[^.]*)\.\w+", setting):
+        return reader[1] in set(part["results"]["reader"])
     models = map(representation, part["results"]["representation"].unique())
     prefixes = tuple(f"slot_training_for.{model.backbone}." for model in models if model.variant.bottleneck)
     return not setting.startswith("slot_training_for.") or setting.startswith(prefixes) or setting in _settings(part)
@@ -46,7 +49,9 @@ def _check_settings(one: Results, other: Results, first: str, second: str) -> No
     if worlds and "deviations" in one.experiment and "deviations" in other.experiment:
         for key in sorted(ours | theirs):
             if ours.get(key) != theirs.get(key) and _affects(key, one) and _affects(key, other):
-                raise InputError(f"{first} and {second} both ran {min(worlds)} but differ in {key}; report them apart")
+                values = " and ".join(str(part.get(key, "the default")) for part in (ours, theirs))
+                cause = f"both ran {min(worlds)} but differ in {key} ({values})"
+                raise InputError(f"{first} and {second} {cause}; report them apart")
 
 # %% ../../../nbs/vqa/analysis/merging.ipynb #840696e7
 def _same_encoder(ours: dict[str, Any], theirs: dict[str, Any]) -> bool:

@@ -108,7 +108,7 @@ def deltas(grid: Grid, backbones: Iterable[str]) -> Table | None:
                 label = f"{model.label}, {seeds}" if number and is_dense else model.label
                 labels = [Reader(reader).label, label, tokens.get(model.name, "")]
                 rows.append((labels, partial(cell, model.name, is_dense, reader, base)))
-    note = "COOD accuracy in percent. Signed rows are differences from the dense row above, on the seeds both have."
+    note = "COOD accuracy in percent. Signed rows are differences from the dense row above, on the data both have."
     return _by_split(grid, ["Reader", "Model", "Tokens"], rows, note)
 
 # %% ../../../nbs/vqa/report/paper_tables.ipynb #d855b6d3

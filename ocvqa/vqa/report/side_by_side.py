@@ -84,7 +84,10 @@ def grouping_or_content(comparison: Comparison, model: Representation) -> Table 
 
 # %% ../../../nbs/vqa/report/side_by_side.ipynb #9f023496
 def _mask_scores(grid: Grid) -> Table | None:
-    means = grid.results["slots"].groupby(["representation", "test_set"])[["fg_ari", "mbo"]].mean()
+    masks = grid.results["slots"]
+    are_ours = masks["representation"].isin([model.name for model in grid.representations if model.variant.bottleneck])
+    masks = masks[~are_ours | (masks["slots"] == grid.default_slots)]
+    means = masks.groupby(["representation", "test_set"])[["fg_ari", "mbo"]].mean()
     columns = [(test_set, score) for test_set in ("COOD", "ID") for score in ("FG-ARI", "mBO")]
     rows = [
         [model.label, *means.loc[model.name].reindex(["cood", "id"]).to_numpy().ravel().tolist()]
@@ -99,7 +102,8 @@ def _worst_scenes(comparison: Comparison, model: Representation, baseline: Repre
     images = grid.default(grid.results["images"]).query("test_set == 'cood'")
     images = images[(images[CELL_COLUMNS] == comparison.cell(baseline)).all(axis=1)]
     for scene in grid.experiment.get("failures", []):
-        if scene["representation"] == model.name and (picture := open_picture(grid, scene["image"])):
+        is_its_own = (scene["representation"], scene["reader"]) == comparison.cell(model)[2:]
+        if is_its_own and (picture := open_picture(grid, scene["image"])):
             theirs = images[images["image"] == scene["number"]]
             if "seed" in scene:  # each seed has its own scenes
                 theirs = theirs[theirs["seed"] == scene["seed"]]
@@ -155,6 +159,8 @@ def side_by_side(grid: Grid, model: str = "", baseline: str = "") -> Html:
     """`model` beside `baseline`, wherever both ran. By default, each of the user's models beside its usual baseline."""
     leads = sorted(_leads(grid, model, baseline), key=lambda lead: lead.margin.value)
     if not leads and (model or baseline):
+        if model and baseline and find_model(grid, model) == find_model(grid, baseline):
+            raise InputError(f"{model} and {baseline} are the same representation; name two")
         raise InputError(f"{model or 'your models'}: has no world, split and reader in common with another to compare")
     sections = []
     for number, lead in enumerate(leads):

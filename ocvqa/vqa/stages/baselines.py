@@ -27,14 +27,6 @@ from ..run_grid import Run
 from .results import description, results_job
 
 # %% ../../../nbs/vqa/stages/baselines.ipynb #3c2a963f
-_SETTING = [column for column in RUN if column != "seed"]
-
-
-def _setting_of(run: Run) -> tuple:
-    """As a row of results has it, where a model without slots has 0."""
-    return tuple(run.columns[column] or 0 for column in _SETTING)
-
-
 def _load(experiment: Experiment) -> Results:
     source, shipped = experiment.baselines, DATA / "results"
     folder = shipped / source.lower() if is_plain_name(source) else Path(source)
@@ -49,7 +41,8 @@ def _join(out: Path, own: list[Path], stored: Path, chosen: dict[str, list[Any]]
     baselines = load_results(stored).where(chosen)
     labels = ", ".join(model.label for model in in_order(chosen["representation"]))
     note = f"{note} Taken from the stored results “{baselines.experiment['name']}”: {labels}.".strip()
-    merge_results([*own, replace(baselines, experiment=baselines.experiment | {"note": note})], out, name)
+    about = baselines.experiment | {"note": note, "cpu_seconds": 0}  # they take no time here
+    merge_results([*own, replace(baselines, experiment=about)], out, name)
 
 
 JOIN = Stage("baselines", _join, lambda **_: {"bytes": 5e6})
@@ -60,27 +53,36 @@ class Baselines:
 
     def __init__(self, grid: Sequence[Run]) -> None:
         self._experiment, self._settings = grid[0].experiment, set[tuple]()
+        self._columns = [column for column in RUN if column != "seed" or self._experiment.data.redraw]
         if self._experiment.baselines:
             self._stored = _load(self._experiment)
             builtin = (run for run in grid if run.representation.backbone in ("", *BACKBONES))
-            stored = self._stored["results"][_SETTING].itertuples(index=False, name=None)
-            self._settings = set(map(_setting_of, builtin)).intersection(stored)
+            stored = self._stored["results"][self._columns].itertuples(index=False, name=None)
+            self._settings = set(map(self._setting_of, builtin)).intersection(stored)
         if self._settings:
             self._check(grid)
 
+    def _setting_of(self, run: Run) -> tuple:
+        """As a row of results has it, where a model without slots has 0."""
+        return tuple(run.columns[column] or 0 for column in self._columns)
+
     def _check(self, grid: Sequence[Run]) -> None:
         planned = Results(description(grid), {"results": pd.DataFrame(run.columns for run in grid)})
+        advice = 'undo that change, or set baselines to "" to train them with your settings'
         try:
             check_comparable([self._stored.where(self._chosen), planned], ["the baselines", self._experiment.name])
         except InputError as error:
-            raise InputError(f'{error}, or set baselines to "" to train them with your settings') from None
+            raise InputError(f"{str(error).partition('; ')[0]}; {advice}") from None
+        if self._stored.experiment.get("frozen") and not planned.experiment["frozen"]:
+            cause = "the baselines read frozen images, and your settings of data would render others"
+            raise InputError(f"{self._experiment.name}: {cause}; {advice}")
 
     @property
     def _chosen(self) -> dict[str, list[Any]]:
-        return {column: sorted({setting[n] for setting in self._settings}) for n, column in enumerate(_SETTING)}
+        return {column: sorted({setting[n] for setting in self._settings}) for n, column in enumerate(self._columns)}
 
     def to_train(self, runs: Sequence[Run]) -> list[Run]:
-        return [run for run in runs if _setting_of(run) not in self._settings]
+        return [run for run in runs if self._setting_of(run) not in self._settings]
 
     def results_job(self, trained: Sequence[Run], warning: str = "") -> Job:
         """The job that makes one results folder of the `trained` runs and the baselines."""
