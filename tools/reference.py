@@ -41,10 +41,11 @@ from ocvqa.vqa.stages.results import results_job
 PART_SECONDS = 4500
 
 
-def parts(pipeline: Pipeline, folder: Path) -> Iterator[tuple[str, list[Run]]]:
-    """The runs that the results in `folder` lack, study by study."""
+def parts(pipeline: Pipeline, folder: Path, names: list[str]) -> Iterator[tuple[str, list[Run]]]:
+    """The runs that the results in `folder` lack, study by study: of the representations in `names`, or else of all."""
     done = set(load_results(folder)["results"][RUN].itertuples(index=False)) if folder.exists() else set()
-    for study, runs in pipeline.studies.items():
+    for study, planned in pipeline.studies.items():
+        runs = [run for run in planned if not names or run.columns["representation"] in names]
         for dataset, seed in dict.fromkeys((run.dataset, run.seed) for run in runs):
             part: list[Run] = []
             title = (
@@ -84,6 +85,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("preset")
     parser.add_argument("--only", metavar="TEXT", default="", help="the parts whose title has this text")
+    parser.add_argument("--representations", metavar="NAME", nargs="+", default=[], help="only the runs of these")
     parser.add_argument("--list", action="store_true", help="show the parts that are left, and run none")
     parser.add_argument("--commit", action="store_true", help="commit the results after each part")
     parser.add_argument("--out", type=Path, help="default: data/results/PRESET")
@@ -91,7 +93,7 @@ def main() -> None:
     args = parser.parse_args()
     home, folder = default_home(args.home), args.out or DATA / "results" / args.preset
     pipeline = Pipeline(replace(load_experiment(args.preset), baselines=""))
-    for title, runs in [part for part in parts(pipeline, folder) if args.only in part[0]]:
+    for title, runs in [part for part in parts(pipeline, folder, args.representations) if args.only in part[0]]:
         minutes = sum(job_seconds(reader_job(run)) for run in runs) / 60
         print(f"{title}: {len(runs)} runs, with about {minutes:.0f} CPU minutes of readers", flush=True)
         if args.list:
