@@ -122,12 +122,17 @@ _NO_ROWS, _NO_NORM = np.zeros((0, LANES), np.float32), np.zeros(0, np.float32)
 _ABSENT = _NO_ROWS, _NO_ROWS, _NO_ROWS, _NO_NORM, _NO_NORM, _NO_NORM
 
 
+def _parts(multiplications: int) -> int:
+    """An even number, which two cores share equally, unless starting a thread would take longer than it saves."""
+    return 1 if multiplications < 2**24 else 2 if multiplications < 2**28 else 4
+
+
 class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, eps: float, relu: bool, *tensors: Tensor | None) -> Tensor:
         arrays = tuple([a if t is None else t.contiguous().numpy() for t, a in zip(tensors, _ABSENT, strict=True)])
         rows, weight = len(arrays[0]), arrays[2]
-        out, parts = np.empty((rows, len(weight)), np.float32), min(1 + rows * weight.size // 2**27, 4, rows)
+        out, parts = np.empty((rows, len(weight)), np.float32), min(_parts(rows * weight.size), rows)
         in_threads(lambda part_range: _forward(part_range, parts, arrays, eps, relu, out), parts)
         ctx.plan, ctx.parts = (arrays, eps, out if relu else _NO_ROWS), parts
         return torch.from_numpy(out)
