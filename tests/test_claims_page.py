@@ -1,7 +1,8 @@
 """Each row of the shipped results' claims page, recomputed from the runs that it names.
 
 The page is read as HTML and the results as plain files. The statistics are scipy's and the textbook's: nothing here
-computes with `ocvqa.report.statistics`. The shipped seeds each redraw the data, so several seeds make a paired t-test.
+computes with `ocvqa.report.statistics`. Seeds that redraw the data make a paired t-test. Seeds on one dataset make
+Welch's, to which the variance of the test images is added.
 """
 
 import math
@@ -23,6 +24,7 @@ from ocvqa.report.results import load_results
 from ocvqa.report.schemas import Reader
 from ocvqa.report.score_grid import Grid
 from ocvqa.vqa.analysis.claims import CLAIMS, judge
+from ocvqa.vqa.experiment import load_experiment
 from ocvqa.vqa.report.paper_figures import id_against_cood
 from ocvqa.vqa.report.verdicts import evidence
 
@@ -86,20 +88,36 @@ def score(name, world, run, seed):
     return [np.interp(np.log(flops), np.log(curve["flops"]), column) for column in columns]
 
 
-def margin_over_images(name, world, runs, weights, seed):
-    """The jackknife, leaving an image out of all runs that were tested on it. Earlier checkpoints stand alone."""
-    left_out, variance, freedom = defaultdict(float), 0.0, math.inf
-    for run, weight in zip(runs, weights, strict=True):
-        if run["Checkpoint"] != "last":
-            variance += (weight * score(name, world, run, seed)[1] / stats.norm.ppf(0.975)) ** 2
-            continue
-        images = stored(name, "images.parquet")[key(world, run, seed)].sort_values("image")
-        correct, asked = images["correct"].to_numpy(float), images["n"].to_numpy(float)
-        test_set = "one COOD set for all splits" if run["Test set"] == "COOD" else run["Split"]
-        left_out[test_set] += weight * 100 * (correct.sum() - correct) / (asked.sum() - asked)
-        freedom = len(images) - 1
-    variance += sum((len(each) - 1) * each.var() for each in left_out.values())
-    return stats.t.ppf(0.975, freedom) * math.sqrt(variance)
+def image_errors(name, world, run, seed):
+    """The jackknife's deviations, by test set and image. An earlier checkpoint has one, which it shares with no run."""
+    if run["Checkpoint"] != "last":
+        return pd.Series({str(run): score(name, world, run, seed)[1] / stats.norm.ppf(0.975)})
+    images = stored(name, "images.parquet")[key(world, run, seed)]
+    correct, asked = images["correct"].to_numpy(float), images["n"].to_numpy(float)
+    left_out = 100 * (correct.sum() - correct) / (asked.sum() - asked)
+    test_set = "COOD" if run["Test set"] == "COOD" else run["Split"]  # all splits share the COOD images
+    labels = [f"{test_set} {image}" for image in images["image"]]
+    return pd.Series((left_out - left_out.mean()) * math.sqrt(1 - 1 / len(images)), labels)
+
+
+def margin_on_one_dataset(name, world, weighted, level):
+    """Half of the interval. Each model's seeds are independent of the others', and all share the test images."""
+    sums, errors = defaultdict(float), defaultdict(lambda: pd.Series(dtype=float))
+    for run, weight in weighted:
+        for seed in seeds_of(run):
+            trained = str(key(world, run, seed)[:5]), seed
+            sums[trained] += weight * score(name, world, run, seed)[0]
+            errors[trained] = errors[trained].add(weight * image_errors(name, world, run, seed), fill_value=0)
+    sums, errors = pd.Series(sums).groupby(level=0), pd.DataFrame(errors).fillna(0).T.groupby(level=0)
+    of_images = (errors.mean().sum() ** 2).sum()
+    counted = [len(image_errors(name, world, run, 0)) - 1 for run, _ in weighted if run["Checkpoint"] == "last"]
+    freedom = min(counted, default=math.inf)
+    if sums.size().min() == 1:
+        return stats.t.ppf((1 + level) / 2, freedom) * math.sqrt(of_images)
+    each = sums.sem() ** 2
+    variance = each.sum() + max(0, of_images - (errors.sem() ** 2).sum().sum())
+    share, welch = each.sum() / variance, each.sum() ** 2 / (each**2 / (sums.size() - 1)).sum()
+    return stats.t.ppf((1 + level) / 2, 1 / (share / welch + (1 - share) / freedom)) * math.sqrt(variance)
 
 
 def correlation(claim, means):
@@ -112,20 +130,25 @@ def correlation(claim, means):
     return r.statistic, low, max(high, r.statistic)
 
 
-def recomputed(name, row):
-    """The effect and its interval, the number of seeds, and the value for each seed."""
+def is_correlation(row):
+    return row["runs"][0]["Weight"] == "a point"
+
+
+def recomputed(name, row, level=0.95):
+    """The effect with its interval."""
     world, runs = row["World"], row["runs"]
-    [seeds] = {tuple(seeds_of(run)) for run in runs}
-    accuracies = np.array([[score(name, world, run, seed)[0] for seed in seeds] for run in runs])
-    assert [numbers(run["Accuracy"])[0] for run in runs] == pytest.approx(accuracies.mean(axis=1), abs=0.051)
-    if runs[0]["Weight"] == "a point":
-        return correlation(row["claim"], accuracies.mean(axis=1)), len(seeds), None
+    accuracies = [[score(name, world, run, seed)[0] for seed in seeds_of(run)] for run in runs]
+    means = np.array(list(map(np.mean, accuracies)))
+    assert [numbers(run["Accuracy"])[0] for run in runs] == pytest.approx(means, abs=0.051)
+    if is_correlation(row):
+        return correlation(row["claim"], means)
     weights = np.array([float(Fraction(run["Weight"].replace("−", "-"))) for run in runs])
-    by_seed = weights @ accuracies
-    if len(seeds) > 1:
-        return (by_seed.mean(), *stats.ttest_1samp(by_seed, 0).confidence_interval()), len(seeds), by_seed
-    margin = margin_over_images(name, world, runs, weights, seeds[0])
-    return (by_seed[0], by_seed[0] - margin, by_seed[0] + margin), 1, by_seed
+    if load_experiment(name).data.redraw:
+        [seeds] = {tuple(seeds_of(run)) for run in runs}
+        if len(seeds) > 1:
+            return weights @ means, *stats.ttest_1samp(weights @ accuracies, 0).confidence_interval(level)
+    margin = margin_on_one_dataset(name, world, list(zip(runs, weights, strict=True)), level)
+    return weights @ means + [0, -margin, margin]
 
 
 def numbers(text):
@@ -136,15 +159,13 @@ def numbers(text):
 def test_each_effect_interval_and_seed_count_follows_from_the_runs_that_its_row_names(name):
     assert page(name)
     for row in page(name):
-        effect, seeds, by_seed = recomputed(name, row)
-        place, rounding = (row["claim"], row["World"], row["Backbone"]), 0.00051 if by_seed is None else 0.051
-        assert numbers(row["Effect"]) == pytest.approx(effect, abs=rounding), place
-        assert int(row["Seeds"]) == seeds, place
-        if "corrected" in row["Because"] and by_seed is not None:
+        place, rounding = (row["claim"], row["World"], row["Backbone"]), 0.00051 if is_correlation(row) else 0.051
+        assert numbers(row["Effect"]) == pytest.approx(recomputed(name, row), abs=rounding), place
+        assert int(row["Seeds"]) == min(len(seeds_of(run)) for run in row["runs"]), place
+        if "corrected" in row["Because"] and not is_correlation(row):
             count, level, bound = numbers(row["Because"])
             assert count == numbers(row["Comparisons"])[0] and level == pytest.approx(100 - 5 / count, abs=0.051)
-            wide = stats.ttest_1samp(by_seed, 0).confidence_interval(1 - 0.05 / count)
-            assert bound == pytest.approx(wide.high, abs=0.006), place
+            assert bound == pytest.approx(recomputed(name, row, 1 - 0.05 / count)[2], abs=0.006), place
 
 
 @pytest.mark.parametrize("name", SHIPPED)
