@@ -47,6 +47,8 @@ def test_stored_runs_are_shown_as_they_are_and_the_rest_are_trained(beside_smoke
         about["config"]["parts"][0]["baselines"]
     )
     assert len(beside_smoke.difference("<mine>", "dinov2").query("measure == 'cood'")) == 1
+    with pytest.raises(ocvqa.InputError, match="'dinov2' was taken from stored baselines"):
+        beside_smoke.run("dinov2")
 
 
 @pytest.mark.xdist_group("smoke")

@@ -157,6 +157,11 @@ class ResultsView:
             wanted = canonical(key, value) if isinstance(value, str) else value
             available = dict.fromkeys(run.columns[key] for run in runs)
             runs = [run for run in runs if run.columns[key] == wanted]
+            if not runs and wanted in set(self._results["results"][key]) - {run.columns[key] for run in self._runs}:
+                raise InputError(
+                    f"{key} {value!r} was taken from stored baselines, which have scores but no trained reader; "
+                    'set baselines to "" to train it here'
+                )
             if not runs:
                 raise InputError(unknown(key, value, map(str, available)))
         return runs
