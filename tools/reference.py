@@ -2,6 +2,7 @@
 
     .venv/bin/python tools/reference.py laptop --commit
     .venv/bin/python tools/reference.py laptop --list
+    .venv/bin/python tools/reference.py data/ablations/slot-steps.toml --commit
 
 A part is some runs of one study on one dataset, with one seed: about an hour at most, which a dense reader takes.
 Runs that the results have are not made again, so a lost home costs one part, and the tokens that later parts need.
@@ -32,7 +33,7 @@ from ocvqa.engine.store import default_home, read_record
 from ocvqa.report.results import load_results
 from ocvqa.report.schemas import RUN
 from ocvqa.vqa.analysis.merging import merge_results
-from ocvqa.vqa.experiment import load_experiment
+from ocvqa.vqa.experiment import load_experiment, presets
 from ocvqa.vqa.pipeline import Pipeline
 from ocvqa.vqa.run_grid import Run
 from ocvqa.vqa.stages.readers import reader_job
@@ -83,26 +84,27 @@ def commit(folder: Path, message: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("preset")
+    parser.add_argument("preset", help="a preset's name, or an experiment's file")
     parser.add_argument("--only", metavar="TEXT", default="", help="the parts whose title has this text")
     parser.add_argument("--representations", metavar="NAME", nargs="+", default=[], help="only the runs of these")
     parser.add_argument("--list", action="store_true", help="show the parts that are left, and run none")
     parser.add_argument("--commit", action="store_true", help="commit the results after each part")
-    parser.add_argument("--out", type=Path, help="default: data/results/PRESET")
+    parser.add_argument("--out", type=Path, help="default: data/results/PRESET, or a folder beside the file")
     parser.add_argument("--home")
     args = parser.parse_args()
-    home, folder = default_home(args.home), args.out or DATA / "results" / args.preset
-    pipeline = Pipeline(replace(load_experiment(args.preset), baselines=""))
+    usual = DATA / "results" / args.preset if args.preset in presets() else Path(args.preset).with_suffix("")
+    home, folder, experiment = default_home(args.home), args.out or usual, load_experiment(args.preset)
+    pipeline = Pipeline(replace(experiment, baselines=""))
     for title, runs in [part for part in parts(pipeline, folder, args.representations) if args.only in part[0]]:
         minutes = sum(job_seconds(reader_job(run)) for run in runs) / 60
         print(f"{title}: {len(runs)} runs, with about {minutes:.0f} CPU minutes of readers", flush=True)
         if args.list:
             continue
-        run_jobs(f"{args.preset}: {title}", [part := results_job(runs)], home, None, "auto")
+        run_jobs(f"{experiment.name}: {title}", [part := results_job(runs)], home, None, "auto")
         with FileLock(home / "locks" / "reference.lock"):
             add(part, home, folder)
             if args.commit:
-                commit(folder, f"Add results of {args.preset}: {title}")
+                commit(folder, f"Add results of {experiment.name}: {title}")
 
 
 if __name__ == "__main__":

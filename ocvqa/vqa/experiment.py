@@ -53,9 +53,11 @@ class DataConfig:
     frozen: bool = False  # read a shipped set, where one holds all the images that would be rendered
     hold_out: Rules = ()  # the held-out combinations, in place of a random draw
     crowded: _Range | None = None  # the fewest and most objects of a further test set
+    slot_images: _Images | None = None  # that our slot models learn from, if not `train`
+    slot_combinations: Literal["training", "all"] = "training"  # in those images; "all" leaks, as a control
 
     def __post_init__(self) -> None:
-        if (jobs := max(self.train, self.val, self.test) // self.shard) > 10_000:
+        if (jobs := max(self.train, self.val, self.test, self.slot_images or 0) // self.shard) > 10_000:
             raise ValueError(f"a set would take {jobs:,} jobs, over the limit of 10,000; raise shard")
         if self.crowded and self.crowded[0] > self.crowded[1]:
             raise ValueError("crowded is [fewest, most]")

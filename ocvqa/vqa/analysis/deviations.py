@@ -29,8 +29,12 @@ _WHICH_RUNS = {"worlds", "splits", "representations", "readers", "seeds", "data.
 _HOW_MEASURED = {"data.val", "data.test", "questions.val_per_image", "every", "first", "equal_steps"}
 
 # %% ../../../nbs/vqa/analysis/deviations.ipynb #0c61c72a
+def _section(setting: str) -> str:
+    return "slot_training" if setting.startswith("data.slot_") else setting.partition(".")[0]
+
+
 def _affects(setting: str, run: ScoreSource) -> bool:
-    model, section = representation(run.representation), setting.partition(".")[0]
+    model, section = representation(run.representation), _section(setting)
     name = setting.rpartition(".")[2] if section in ("budget", "budget_for") else setting
     if name in _WHICH_RUNS | _HOW_MEASURED:
         return False
@@ -59,7 +63,7 @@ def deviations_of(grid: Grid, runs: Collection[ScoreSource]) -> list[Deviation]:
     if "deviations" not in grid.experiment:
         deviations.append(Deviation("unknown settings", "all", "the paper preset", "not recorded"))
     for row in grid.experiment.get("deviations", []):
-        setting, section = row["setting"], row["setting"].partition(".")[0]
+        setting, section = row["setting"], _section(row["setting"])
         if any(_affects(setting, run) for run in runs):
             deviations.append(Deviation(_TOPICS.get(section, section), setting, row.get("paper"), row.get("ours")))
     return deviations

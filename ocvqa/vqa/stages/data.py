@@ -137,7 +137,7 @@ def _audit_cost(images: dict[str, list[Job]], **_: object) -> Work:
 
 AUDIT = Stage("audit", _audit, _audit_cost, revision=2)
 
-# %% ../../../nbs/vqa/stages/data.ipynb #d158913e
+# %% ../../../nbs/vqa/stages/data.ipynb #45172429
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """One training split with its test sets, as the jobs that make them."""
@@ -157,6 +157,7 @@ class Dataset:
     frozen: str = ""  # the shipped set that its images come from, if they do
     shared: tuple[Combination, ...] = ()  # in its COOD scenes, though not held out
     identity: str = ""  # tells its world from another of the same name
+    slot_images: tuple[Job, ...] = ()  # the shards that slot models learn from, if not those of "train"
 
     @property
     def label(self) -> str:
@@ -178,7 +179,7 @@ class Dataset:
         scenes = {name: ImageSet(filter(Path.is_dir, paths)).scenes for name, paths in folders.items()}
         check_leaks(self.label, scenes, self.vocabulary, self.splits["cood"], self.shared)
 
-# %% ../../../nbs/vqa/stages/data.ipynb #07781f0a
+# %% ../../../nbs/vqa/stages/data.ipynb #97fffc64
 def _crowded(world: World, fewest: int, most: int) -> World:
     """`world` with more objects, and the same floor and camera."""
     if fewest <= world.max_objects:
@@ -186,6 +187,16 @@ def _crowded(world: World, fewest: int, most: int) -> World:
             f"data.crowded: must start above the {world.max_objects} objects that {world.name} has in training"
         )
     return replace(world, layout=replace(world.layout, min_objects=fewest, max_objects=most))
+
+
+def _slot_images(experiment: Experiment, world: World, split: str, combinations: list[Combination]) -> tuple[Job, ...]:
+    data = experiment.data
+    if data.slot_combinations == "all":
+        split, combinations = "all", world.vocabulary.combinations()
+    elif not data.slot_images:
+        return ()
+    size = data.slot_images or data.train
+    return tuple(render_jobs(experiment.render, data.seed, data.shard, world, f"{split}-train", combinations, size))
 
 
 def _rendered(experiment: Experiment, world: World, seed: int | None) -> Iterator[Dataset]:
@@ -211,9 +222,10 @@ def _rendered(experiment: Experiment, world: World, seed: int | None) -> Iterato
         }
         max_objects = max(data.crowded or [world.max_objects])
         dataset = Dataset(world.name, world.title, split, world.vocabulary, max_objects, splits, images, questions)
+        dataset = replace(dataset, slot_images=_slot_images(experiment, world, split, splits[split]))
         yield replace(dataset, draw=f"draw-{data.seed}", seed=seed, identity=digest(world.fingerprint()))
 
-# %% ../../../nbs/vqa/stages/data.ipynb #d1c768ad
+# %% ../../../nbs/vqa/stages/data.ipynb #f31e265c
 def _unpacked(dataset: Dataset, frozen: FrozenSet) -> Dataset:
     parts = frozen.by_job
     images = {name: [unpack_job(parts[job.name]) for job in jobs] for name, jobs in dataset.images.items()}
@@ -221,7 +233,8 @@ def _unpacked(dataset: Dataset, frozen: FrozenSet) -> Dataset:
     for name, job in dataset.questions.items():
         generated = replace(job, arguments=job.arguments | {"images": images[name]})
         questions[name] = unpack_job(parts[job.name]) if job.name in parts else generated
-    return replace(dataset, images=images, questions=questions, frozen=frozen.name)
+    slot_images = tuple(unpack_job(parts[job.name]) if job.name in parts else job for job in dataset.slot_images)
+    return replace(dataset, images=images, questions=questions, slot_images=slot_images, frozen=frozen.name)
 
 
 def _of_world(experiment: Experiment, world: World, seed: int | None) -> list[Dataset]:
@@ -230,10 +243,13 @@ def _of_world(experiment: Experiment, world: World, seed: int | None) -> list[Da
     frozen = frozen_for(renders) if experiment.data.frozen else None
     return [_unpacked(dataset, frozen) for dataset in datasets] if frozen else datasets
 
-# %% ../../../nbs/vqa/stages/data.ipynb #2ddce503
+# %% ../../../nbs/vqa/stages/data.ipynb #1edc0675
 def _imported(experiment: Experiment, config: DatasetConfig) -> Dataset:
     data, title = experiment.data, config.name or Path(config.path).name
     sizes = {"train": data.train, "val": data.val, "id": data.test, "cood": data.test}
+    if data.slot_images or data.slot_combinations == "all":
+        setting = "slot_images" if data.slot_images else "slot_combinations"
+        raise InputError(f"data.{setting}: only worlds can render other images for slots, and {title} is imported")
     folder = open_dataset_folder(config, sizes, data.hold_out, data.seed)
     if data.crowded and CROWDED not in folder.entries:
         raise InputError(

@@ -25,14 +25,14 @@ from ...models.flops import FEW_TOKENS, checkpoints, example_flops
 from ..run_grid import Run
 from .data import text_job
 
-# %% ../../../nbs/vqa/stages/readers.ipynb #d0dfe4fa
+# %% ../../../nbs/vqa/stages/readers.ipynb #08dc0755
 @cache
 def slot_model_job(run: Run) -> Job:
     stored = run.representation.stored
     assert run.encoder and run.slots and stored.variant.bottleneck
     config = dataclasses.replace(run.experiment.slots, slots=run.slots, bottleneck=stored.variant.bottleneck)
     training = run.experiment.slot_training_of(stored.backbone)
-    shards = tuple(dense_job(run.encoder, shard) for shard in run.dataset.images["train"])
+    shards = tuple(dense_job(run.encoder, shard) for shard in run.dataset.slot_images or run.dataset.images["train"])
     label = f"{stored.name} on {run.dataset.label}"
     return pretraining_job(label, shards, config, training, run.seed, (run.dataset.audit,))
 

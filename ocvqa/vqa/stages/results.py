@@ -145,6 +145,7 @@ def description(runs: Sequence[Run]) -> dict[str, Any]:
         assert run.encoder
         shape = run.encoder.shape
         recipe = identity(model["config"]) | {"slots": experiment.slots.slots} | identity(model["training"])
+        recipe |= {key: value for key, value in identity(experiment.data).items() if key.startswith("slot_")}
         recipes[name] = dict(flatten(recipe)) | {"encoder_tokens": shape[0], "encoder_width": shape[1]}
     slot_encoders = list(dict.fromkeys(run.representation.backbone for run in pretrained.values()))
     encoders: dict[str, list[PlannedEncoder]] = {}  # with all of their checkpoints
@@ -182,7 +183,7 @@ def _runs_to_illustrate(runs: Sequence[Run], scores: dict[Run, Job]) -> list[dic
         for name, run in reversed(first.items())
     ]
 
-# %% ../../../nbs/vqa/stages/results.ipynb #cdfe5c8e
+# %% ../../../nbs/vqa/stages/results.ipynb #8954508c
 QUESTIONS = "(questions)"  # among the encoders, that of the text
 
 
@@ -226,6 +227,8 @@ def results_job(runs: Sequence[Run], warning: str = "", scores_of: Callable[[Run
                 "slots": dict(sorted({run.representation.stored.name: masks[run] for run in usual}.items())),
             }
         )
+    if runs[0].experiment.data.slot_combinations == "all" and any(run.slots for run in runs):
+        warning = f"A leak, as a control: slots were trained on the held-out combinations too. {warning}".strip()
     about: dict[str, Any] = description(runs) | {"note": f"{warning} {runs[0].experiment.note}".strip()}
     encoded = _token_shards(runs)
     if QUESTIONS in encoded:

@@ -237,7 +237,9 @@ def reader_scores(run: Run) -> Job:
         "step_flops": batch * plan.flops(),
         "step_flops_attention": batch * plan.flops(attention=True),
         "pretrain_flops": float(slot_model_job(run).work["pretrain_flops"]) if run.slots else 0.0,
-        "encoded_images": dataset.size("train") if run.slots else run.train_images,
+        "encoded_images": image_count(dataset.slot_images or dataset.images["train"])
+        if run.slots
+        else run.train_images,
     }
     dense = run.encoder and dense_job(run.encoder, dataset.images["train"][0])
     if run.representation.variant == MASKS_ON_DINOV2:  # whose tokens record the FLOPs of both encoders
