@@ -131,10 +131,17 @@ def convergence(rows: pd.DataFrame) -> pd.DataFrame:
         joined = validation.join(steps.rename("wanted"), on=RUN)
         return joined[joined["step"] == joined["wanted"]].set_index(RUN)["accuracy"].reindex(runs.index).astype(float)
 
+    def accuracy_before_end(steps: int) -> pd.Series:
+        before = checkpoint_before(rows["last"] - steps)
+        later = rows.join(before.rename("before"), on=RUN).query("step > before")
+        after = later.groupby(RUN)["step"].min().reindex(runs.index)
+        along = ((runs["last"] - steps - before) / (after - before)).clip(lower=0)
+        return (1 - along) * accuracy_at(before) + along * accuracy_at(after)
+
     final = accuracy_at(runs["last"])
     runs["half"] = checkpoint_before(rows["last"] / 2)
     runs["gain"] = (final - accuracy_at(runs["half"])).round(4)
-    waited = (final - accuracy_at(checkpoint_before(rows["last"] - PATIENCE))).round(4) < MOST_GAIN
+    waited = (final - accuracy_before_end(PATIENCE)).round(4) < MOST_GAIN
     need_not_wait = (final > 100 - MOST_GAIN) | (runs.index.get_level_values("representation") == QUESTION_ONLY.name)
     return runs.assign(converged=(runs["gain"] < MOST_GAIN) & (waited | need_not_wait))
 
