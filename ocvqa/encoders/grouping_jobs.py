@@ -16,13 +16,14 @@ import pandas as pd
 from PIL import Image
 
 from ..core.errors import InputError
+from ..core.settings import identity
 from ..data.stages import image_count
 from ..data.worlds.image_sets import ImageSet
 from ..data.worlds.vocabulary import Vocabulary
 from .config import EncoderConfig
 from .encoding_jobs import centred_job, dense_job, shape_of, shard_job, shard_work
 from .masks import SlotMasks, score_masks
-from .oracle import encode_oracle, oracle_shape
+from .oracle import OracleConfig, encode_oracle, oracle_shape
 from .planned_encoder import PlannedEncoder
 from .pooling import Pooling, pool_encoder_masks, pool_slot_masks, pool_tokens, pool_true_masks
 from ocvqa.encoders.representations import (
@@ -41,16 +42,16 @@ from ..models.config import SlotConfig, SlotTraining
 from ..models.flops import pretrain_flops
 
 # %% ../../nbs/encoders/grouping_jobs.ipynb #3edcdc66
-def _oracle_cost(vocabulary: Vocabulary, max_objects: int, image_shard: Job) -> Work:
-    return shard_work(image_shard, oracle_shape(vocabulary, max_objects))
+def _oracle_cost(image_shard: Job, **arguments: Any) -> Work:
+    return shard_work(image_shard, oracle_shape(**arguments))
 
 
 ORACLE_TOKENS = Stage("oracle", encode_oracle, _oracle_cost)
 
 
-def oracle_jobs(vocabulary: Vocabulary, max_objects: int, shards: list[Job]) -> list[Job]:
+def oracle_jobs(config: OracleConfig, vocabulary: Vocabulary, max_objects: int, shards: list[Job]) -> list[Job]:
     job = partial(shard_job, ORACLE_TOKENS, ORACLE.name, vocabulary=vocabulary, max_objects=max_objects)
-    return [job(shard, image_shard=shard) for shard in shards]
+    return [job(shard, image_shard=shard, **identity(config)) for shard in shards]
 
 # %% ../../nbs/encoders/grouping_jobs.ipynb #ef121efd
 def _pooling_cost(config: Pooling, token_shard: Job, **_: object) -> Work:

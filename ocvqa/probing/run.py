@@ -22,6 +22,7 @@ from ..core.settings import Whole, identity, listed, merge, parse, plain, settin
 from ..encoders.encoding_jobs import dense_job, reuse_stored_tokens
 from ..encoders.grouping_jobs import SCORE_MASKS, has_slot_masks, oracle_jobs, pretraining_job, variant_jobs
 from ..encoders.masks import has_mask_each
+from ..encoders.oracle import OracleConfig
 from ..encoders.per_dataset import check_checkpoint
 from ..encoders.planned_encoder import PlannedEncoder
 from ..encoders.representations import DENSE, TRUE_MASKS
@@ -104,7 +105,7 @@ def plan_trial(row: Row, pool: Pool, config: ProbeConfig, recipe: RowSettings) -
     config, variant, about = config.for_world(pool.world), row.representation.variant, f"{row.name}: {pool.world}"
     arguments = {"world": pool.world, "attributes": pool.attributes, "images": pool.images}
     if row.encoder is None:
-        tokens = oracle_jobs(pool.vocabulary, pool.max_objects, pool.images)
+        tokens = oracle_jobs(OracleConfig(), pool.vocabulary, pool.max_objects, pool.images)
         return Trial(PROBE.job(f"probe {about}", (), config=config, tokens=tokens, **arguments), None)
     shards = [(row.encoder_of(number, pool.world, config.seed), shard) for number, shard in enumerate(pool.images)]
     encoder, dense, model = shards[0][0], [dense_job(*pair) for pair in shards], None

@@ -26,6 +26,7 @@ from ..data.render.config import RenderConfig
 from ..data.worlds.hold_out_rules import Rules
 from ..encoders.config import EncoderEntry
 from ..encoders.names import is_plain_name, located_encoder, located_source
+from ..encoders.oracle import OracleConfig
 from ..encoders.text import TextConfig
 from ..engine.jobs import digest
 from ..engine.slurm import ClusterConfig
@@ -95,6 +96,7 @@ class Experiment:
     render: RenderConfig = RenderConfig()
     questions: QuestionConfig = QuestionConfig()
     text: TextConfig = TextConfig()
+    oracle: OracleConfig = OracleConfig()
     slots: SlotConfig = SlotConfig()
     slot_training: SlotTraining = SlotTraining()
     slot_training_for: dict[str, dict[str, Any]] = field(default_factory=dict)  # changes for one encoder

@@ -41,7 +41,7 @@ def token_jobs(run: Run, name: str) -> list[Job]:
     """The token shards of the set `name`. Question-only has none."""
     stored, dataset, shards = run.representation.stored, run.dataset, run.dataset.images[name]
     if stored == ORACLE:
-        return oracle_jobs(dataset.vocabulary, dataset.max_objects, shards)
+        return oracle_jobs(run.experiment.oracle, dataset.vocabulary, dataset.max_objects, shards)
     if not run.encoder:
         return []
     model = slot_model_job(run) if stored.variant.bottleneck else None
