@@ -10,11 +10,17 @@ from commands import TINY
 from torch import nn
 
 import ocvqa
+from ocvqa.api.compare import _with_encoders
 from ocvqa.core.files import DATA, read_json
-from ocvqa.models.flops import FEW_TOKENS, checkpoints
+from ocvqa.encoders.sources.user_code import releasing_user_code
+from ocvqa.report.results import load_results
+from ocvqa.report.score_grid import Grid
 from ocvqa.vqa.experiment import load_experiment
 from ocvqa.vqa.pipeline import Pipeline
-from ocvqa.vqa.stages.readers import reader_job, token_jobs
+from ocvqa.vqa.stages.readers import reader_job, reader_plan, token_jobs
+from ocvqa.vqa.stages.results import description
+
+ABLATIONS = [path for path in sorted(DATA.glob("ablations/**/*.toml")) if path.with_suffix("").exists()]
 
 
 def quarters(images):
@@ -85,17 +91,45 @@ def test_an_encoder_without_masks_is_told_so():
         Pipeline(load_experiment("quick", {"representations": "dinov2+masks-on-dinov2"}))
 
 
-@pytest.mark.parametrize("shape", [(7, 34), (7, 66), (6, 130), (11, 258), (24, 770)])
+def planned(shape, **settings):
+    """`benchmark`'s run of a user's model with tokens of this `shape`, on one dataset."""
+    model = {"source": lambda images: images.flatten(1)[:, : shape[0], None].expand(-1, *shape)}
+    with releasing_user_code():
+        experiment = _with_encoders("benchmark", {"splits": "hard", "seeds": 0, **settings}, {"Mine": model}, ["dense"])
+        [run] = Pipeline(experiment).runs
+        return reader_plan(run).checkpoints, description([run])["slot_models"]
+
+
+@pytest.mark.parametrize("shape", [(7, 34), (32, 770)])
 def test_a_slot_model_of_any_size_gets_the_baselines_steps(shape):
-    steps = checkpoints(load_experiment("benchmark").budget_of("tf2", FEW_TOKENS), shape, layers=2)
+    steps, slot_models = planned(shape)
     assert {2160, 2758} < set(steps) and steps[-1] == 5516  # the first two decide convergence
+    assert slot_models == ["Mine"]
 
 
-def test_the_shipped_baselines_are_those_that_the_preset_would_train():
-    """This fails when the data, a question template or a recipe changes. The baselines must then be made again."""
-    shipped, jobs = ocvqa.open_results(DATA / "results/benchmark"), read_json(DATA / "results/benchmark/parts.json")
+@pytest.mark.parametrize("shape", [(33, 64), (257, 384), (1369, 768)])
+def test_a_dense_encoder_of_any_size_gets_dinov2s_steps(shape):
+    steps, slot_models = planned(shape)
+    assert {5760, 8640} < set(steps) and steps[-1] == 11520 and not slot_models
+
+
+def test_a_users_model_may_train_for_longer_beside_the_same_baselines():
+    assert planned((7, 34), budget_for={"Mine": {"own_steps": 9000}})[0][-1] == 9000
+
+
+@pytest.mark.parametrize("source", ["benchmark", *ABLATIONS], ids=lambda source: Path(source).stem)
+def test_shipped_results_are_those_that_their_experiment_would_train(source):
+    """This fails when the data, a question template or a recipe changes. The results must then be made again."""
+    folder = DATA / "results/benchmark" if source == "benchmark" else source.with_suffix("")
+    shipped, jobs = ocvqa.open_results(folder), read_json(folder / "parts.json")
     ran = set(shipped["results"][["split", "representation", "seed"]].itertuples(index=False, name=None))
-    runs = Pipeline(replace(load_experiment("benchmark"), baselines="")).runs
+    runs = Pipeline(replace(load_experiment(source), baselines="")).runs
     assert ran == {(r.dataset.split, r.representation.name, r.seed) for r in runs if reader_job(r).name in jobs}
+
+
+def test_every_baseline_is_shipped_with_three_converged_seeds():
+    runs = Pipeline(replace(load_experiment("benchmark"), baselines="")).runs
+    shipped = Grid(load_results(DATA / "results/benchmark")).runs
+    assert len(shipped) == len(runs) == 54 and shipped["converged"].all()
     assert not Pipeline(load_experiment("benchmark")).runs
     assert len({token_jobs(run, "cood")[0].name for run in runs if run.representation.name == "dinov2"}) == 1

@@ -5,23 +5,26 @@ That is why the sets are shipped, and why a changed world gets a new version rat
 """
 
 import argparse
-import io
-import json
 import shutil
 import sys
 import zipfile
 from dataclasses import replace
 from pathlib import Path
 
-from PIL import Image
-
 from ocvqa.core.errors import InputError, OcvqaError, unknown
-from ocvqa.core.files import read_json, write_json
+from ocvqa.core.files import write_json
 from ocvqa.core.progress import track
 from ocvqa.core.settings import plain
-from ocvqa.data.datasets.frozen import FORMAT, MANIFEST, FrozenFile, FrozenSet, frozen_names, frozen_set
+from ocvqa.data.datasets.frozen import (
+    FORMAT,
+    MANIFEST,
+    FrozenFile,
+    FrozenSet,
+    compressed_files,
+    frozen_names,
+    frozen_set,
+)
 from ocvqa.data.stages import render_jobs
-from ocvqa.data.worlds.image_sets import ImageSet
 from ocvqa.data.worlds.world import World, load_world
 from ocvqa.engine.jobs import Job
 from ocvqa.engine.runner import run_jobs
@@ -32,7 +35,6 @@ from ocvqa.vqa.stages.data import datasets_of
 
 POOL_IMAGES, POOL_SHARD = 1000, 250
 SIZE_UNITS = ("images", "questions", "strings", "length")  # the units of a job's work that describe its output
-QUALITY = 82  # of the WebP images
 INCLUDES = {"benchmark-1": "quick-1"}  # a set that lists another's files as well as its own
 
 
@@ -70,18 +72,8 @@ def recipe(name: str) -> tuple[World, dict[str, Job]]:
 
 def pack_shard(shard: Path, archive: Path) -> None:
     """Write the rendered `shard` as one zip file. It holds no dates, so equal shards give equal bytes."""
-    images, described = ImageSet([shard]), read_json(shard / "scenes.json")
-    files: dict[str, bytes] = {}
-    for number, scene in enumerate(described["scenes"]):
-        stem = Path(scene["image_filename"]).stem
-        scene["image_filename"] = f"{stem}.webp"
-        picture, mask = io.BytesIO(), io.BytesIO()
-        images.image(number).save(picture, "webp", quality=QUALITY, method=6)
-        Image.fromarray(images.mask(number)).save(mask, "png", optimize=True)
-        files |= {f"images/{stem}.webp": picture.getvalue(), f"masks/{stem}.png": mask.getvalue()}
-    files["scenes.json"] = json.dumps(described, separators=(",", ":")).encode()
     with zipfile.ZipFile(archive, "w") as packed:
-        for name, data in files.items():
+        for name, data in compressed_files(shard).items():
             packed.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, 9)
 
 

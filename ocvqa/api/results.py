@@ -29,6 +29,11 @@ if TYPE_CHECKING:
     from ocvqa.api.inspect_model import RunView
 
 # %% ../../nbs/api/results.ipynb #bea318e8
+_FROM_BASELINES = (
+    'was taken from stored baselines, which have scores but no trained reader; set baselines to "" to train it here'
+)
+
+
 class ResultsView:
     """The results of one experiment, with accuracies in percent.
 
@@ -146,7 +151,13 @@ class ResultsView:
         folder = self.path.absolute().parents[1]
         if not (folder / "manifest.json").exists():
             raise InputError(f"{self.path}: these are tables alone, with no models or images; run the experiment here")
-        return [RunView(folder.parents[1], entry) for entry in read_manifest(folder)["runs"]]
+        if not (entries := read_manifest(folder)["runs"]):
+            raise InputError(f"{self.path}: every run {_FROM_BASELINES}")
+        return [RunView(folder.parents[1], entry) for entry in entries]
+
+    @property
+    def _from_baselines(self) -> set[str]:
+        return set(self._results["results"]["representation"]) - {run.columns["representation"] for run in self._runs}
 
     def runs(self, **columns: Any) -> list["RunView"]:
         """The runs that match, as in `runs(split="hard", seed=0)`."""
@@ -157,11 +168,8 @@ class ResultsView:
             wanted = canonical(key, value) if isinstance(value, str) else value
             available = dict.fromkeys(run.columns[key] for run in runs)
             runs = [run for run in runs if run.columns[key] == wanted]
-            if not runs and wanted in set(self._results["results"][key]) - {run.columns[key] for run in self._runs}:
-                raise InputError(
-                    f"{key} {value!r} was taken from stored baselines, which have scores but no trained reader; "
-                    'set baselines to "" to train it here'
-                )
+            if key == "representation" and wanted in self._from_baselines:
+                raise InputError(f"{value!r} {_FROM_BASELINES}")
             if not runs:
                 raise InputError(unknown(key, value, map(str, available)))
         return runs

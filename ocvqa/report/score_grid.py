@@ -100,7 +100,7 @@ class RunIndex:
         return rows[full & rows["slots"].isin([0, self.default_slots])]
 
     def is_slot_model(self, model: Representation) -> bool:
-        """Whether `model` is the output of a user's encoder that returns several tokens on no grid."""
+        """Whether `model` is a user's encoder whose tokens lie on no grid, and are few or have masks."""
         return model.name in self.experiment.get("slot_models", ())
 
     def dense_of(self, model: Representation) -> Representation:

@@ -46,7 +46,7 @@ def _affects(setting: str, run: ScoreSource) -> bool:
         "slots": pretrained or bool(model.variant.resizer),  # a resizer takes its shape from the slots
         "slot_training": pretrained,
         "slot_training_for": pretrained and setting.startswith(f"{section}.{model.backbone}."),
-        "budget_for": setting.startswith(tuple(f"{section}.{name}." for name in budgets)),
+        "budget_for": setting.startswith(tuple(f"{section}.{name.lower()}." for name in budgets)),
     }
     return applies.get(section, True)
 

@@ -19,6 +19,7 @@ from ...core.errors import InputError
 from ...core.files import write_atomically
 from ...encoders.fingerprint import fingerprints_match
 from ...encoders.representations import representation
+from ...models.flops import FEW_TOKENS
 from ...report.results import Results, load_results, write_results
 from ...report.schemas import RUN, SCHEMAS
 
@@ -31,9 +32,10 @@ def _settings(part: Results) -> dict[str, Any]:
 
 
 def _affects(setting: str, part: Results) -> bool:
-    """False for the slot training of an encoder, or the budget of a reader, that `part` did not use."""
-    if reader := re.fullmatch(r"budget_for\.(tf\d[^.]*)\.\w+", setting):
-        return reader[1] in set(part["results"]["reader"])
+    """False for the slot training of an encoder, or the budget of a reader or representation, that `part` lacks."""
+    if budgeted := re.fullmatch(r"budget_for\.(.+)\.\w+", setting):
+        rows = part["results"]
+        return budgeted[1] in {FEW_TOKENS, *rows["reader"], *rows["representation"].str.lower()}
     models = map(representation, part["results"]["representation"].unique())
     prefixes = tuple(f"slot_training_for.{model.backbone}." for model in models if model.variant.bottleneck)
     return not setting.startswith("slot_training_for.") or setting.startswith(prefixes) or setting in _settings(part)

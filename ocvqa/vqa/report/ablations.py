@@ -59,11 +59,10 @@ def _lead(group: str, label: str, grid: Grid, base: Grid, objects: str = "dinosa
     return Lead(group, label, difference(*on_id), difference(*on_cood), _change(base, *on_cood))
 
 # %% ../../../nbs/vqa/report/ablations.ipynb #de005b57
-def _at_equal_flops(base: Grid) -> Lead:
-    budget = base.budgets("clevrtex", "hard", "dinosaurv2", "tf2")[-1]
+def _dense_stopped(group: str, label: str, base: Grid, times: int) -> Lead:
+    budget = times * base.budgets("clevrtex", "hard", "dinosaurv2", "tf2")[-1]
     sides = _scores(base, "dinosaurv2"), base.at_budget("clevrtex", "hard", "dinov2", "tf2", budget)
-    label = "Dense reader stopped at the FLOPs of the slots' reader"
-    return Lead(CHANGED, label, cood=difference(*sides), change=_change(base, *sides))
+    return Lead(group, label, cood=difference(*sides), change=_change(base, *sides))
 
 
 def leads(folder: Path = ABLATIONS) -> list[Lead]:
@@ -71,8 +70,9 @@ def leads(folder: Path = ABLATIONS) -> list[Lead]:
     paper, base = Grid(load_results(PAPER)), Grid(load_results(DATA / "results" / "benchmark"))
     rows = [
         _lead(PAPERS, "DINOSAURv2, as published", paper, paper),
-        _at_equal_flops(base),
+        _dense_stopped(CHANGED, "Dense reader stopped at 3 times the slots' FLOPs", base, 3),
         _lead(OURS, "DINOSAURv2", base, base),
+        _dense_stopped(CONTROLS, "Dense reader stopped at the slots' FLOPs", base, 1),
         _lead(CONTROLS, "DINOv2's patches, averaged under the slots' masks", base, base, "dinov2+slot-masks"),
         _lead(CONTROLS, "DINOv2's patches, averaged under the true masks", base, base, "dinov2+true-masks"),
     ]

@@ -109,7 +109,8 @@ def _worst_scenes(comparison: Comparison, model: Representation, baseline: Repre
                 theirs = theirs[theirs["seed"] == scene["seed"]]
             if len(theirs):
                 wrong = (theirs["n"] - theirs["correct"]).mean()
-                scene = scene | {"beside": f", and {wrong:.0f} for {baseline.label}"}
+                over = f", on average over {len(theirs)} seeds" if len(theirs) > 1 else ""
+                scene = scene | {"beside": f" in its first seed, and {wrong:.0f} for {baseline.label}{over}"}
             slots = open_picture(grid, scene.get("slots"))
             yield picture, overlay_mask(picture, slots) if slots else None, scene
 

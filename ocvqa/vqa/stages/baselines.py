@@ -40,8 +40,9 @@ def _load(experiment: Experiment) -> Results:
 def _join(out: Path, own: list[Path], stored: Path, chosen: dict[str, list[Any]], name: str, note: str) -> None:
     baselines = load_results(stored).where(chosen)
     labels = ", ".join(model.label for model in in_order(chosen["representation"]))
-    note = f"{note} Taken from the stored results “{baselines.experiment['name']}”: {labels}.".strip()
-    about = baselines.experiment | {"note": note, "cpu_seconds": 0}  # they take no time here
+    theirs = baselines.experiment.get("note", "").replace(note, "").strip()
+    notes = ["" if own else note, f"Taken from the stored results “{baselines.experiment['name']}”: {labels}.", theirs]
+    about = baselines.experiment | {"note": " ".join(notes).strip(), "cpu_seconds": 0}  # they take no time here
     merge_results([*own, replace(baselines, experiment=about)], out, name)
 
 
@@ -92,5 +93,5 @@ class Baselines:
         folder = self._stored.folder
         assert folder
         stored = Keyed(folder, [checksum(folder / name) for name in ("results.csv", "experiment.json")])
-        name, note = self._experiment.name, "" if own else self._experiment.note
+        name, note = self._experiment.name, self._experiment.note
         return JOIN.job("add the baselines", own=own, stored=stored, chosen=self._chosen, name=name, note=note)

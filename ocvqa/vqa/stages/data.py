@@ -28,7 +28,7 @@ from ...data.datasets.importing import open_dataset_folder
 from ...data.datasets.layouts import DatasetConfig
 from ...data.questions.question_sets import QuestionConfig, generate_questions, import_questions, load_questions
 from ...data.render.assets.catalog import check_assets
-from ...data.stages import frozen_for, image_count, import_jobs, render_jobs, unpack_job
+from ...data.stages import compress_job, frozen_for, image_count, import_jobs, render_jobs, unpack_job
 from ...data.worlds.image_sets import ImageSet
 from ...data.worlds.splits import make_splits
 from ...data.worlds.vocabulary import Combination, Vocabulary
@@ -233,7 +233,9 @@ def _unpacked(dataset: Dataset, frozen: FrozenSet) -> Dataset:
     for name, job in dataset.questions.items():
         generated = replace(job, arguments=job.arguments | {"images": images[name]})
         questions[name] = unpack_job(parts[job.name]) if job.name in parts else generated
-    slot_images = tuple(unpack_job(parts[job.name]) if job.name in parts else job for job in dataset.slot_images)
+    slot_images = tuple(
+        unpack_job(parts[job.name]) if job.name in parts else compress_job(job) for job in dataset.slot_images
+    )
     return replace(dataset, images=images, questions=questions, slot_images=slot_images, frozen=frozen.name)
 
 

@@ -21,7 +21,7 @@ from ...encoders.grouping_jobs import oracle_jobs, pretraining_job, variant_jobs
 from ...encoders.representations import ORACLE
 from ...engine.jobs import GpuSharing, Job, Keyed, Stage, Work
 from ...models.config import ReaderConfig, ReaderTraining, Resizer, named_reader
-from ...models.flops import FEW_TOKENS, checkpoints, example_flops
+from ...models.flops import FEW, FEW_TOKENS, checkpoints, example_flops
 from ..run_grid import Run
 from .data import text_job
 
@@ -79,8 +79,8 @@ def reader_plan(run: Run) -> ReaderPlan:
         resizer = Resizer(kind=variant.resizer, tokens=tokens, width=width)
     shape = _input_shape(resizer, token_jobs(run, "train"))
     budgeted_as_slots = not run.encoder or (variant.pooling and shape[0] == slots.slots)
-    by_size = [FEW_TOKENS] if shape[0] <= 32 else []
-    budget = experiment.budget_of(run.reader, *by_size, run.representation.name)
+    by_size = [FEW_TOKENS] if shape[0] <= FEW else []
+    budget = experiment.budget_of(run.reader, *by_size, run.representation.name.lower())
     budgeted = slots.token_shape if budgeted_as_slots else shape
     steps = checkpoints(budget, budgeted, config.layers, config.width, config.hidden)
     return ReaderPlan(config, resizer, shape, steps)

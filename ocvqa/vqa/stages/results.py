@@ -26,6 +26,7 @@ from ...encoders.planned_encoder import PlannedEncoder
 from ...encoders.representations import BACKBONES
 from ...engine.jobs import Job, Stage, Work, walk
 from ...engine.store import read_record
+from ...models.flops import FEW
 from ...report.results import write_results
 from ...report.schemas import EXTERNAL_READER
 from ..experiment import describe, deviations, flatten
@@ -135,6 +136,12 @@ def _worlds(datasets: Iterable[Dataset]) -> dict[str, dict[str, Any]]:
     return worlds
 
 # %% ../../../nbs/vqa/stages/results.ipynb #5390e571
+def _is_slot_model(encoder: PlannedEncoder) -> bool:
+    """Patches with a CLS token among them lie on no grid either, but they are many and have no masks."""
+    found, tokens = encoder.inspection, encoder.shape[0]
+    return found.is_set and tokens > 1 and (tokens <= FEW or found.masks > 0)
+
+
 def description(runs: Sequence[Run]) -> dict[str, Any]:
     """The part of `experiment.json` that is known before anything runs."""
     experiment = runs[0].experiment
@@ -161,9 +168,7 @@ def description(runs: Sequence[Run]) -> dict[str, Any]:
         "slot_recipes": recipes,
         "encoders": {name: described(each) for name, each in encoders.items() if name not in BACKBONES},
         "not_per_split": [name for name, each in encoders.items() if trained_once_for(each[0], "split")],
-        "slot_models": [
-            name for name, [first, *_] in encoders.items() if first.inspection.is_set and first.shape[0] > 1
-        ],
+        "slot_models": [name for name, each in encoders.items() if _is_slot_model(each[0])],
         "read": {name: what_was_read(each[0]) for name, each in encoders.items()},
         "worlds": plain(_worlds(run.dataset for run in runs)),
     }
