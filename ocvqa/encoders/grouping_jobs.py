@@ -42,8 +42,10 @@ from ..models.config import SlotConfig, SlotTraining
 from ..models.flops import pretrain_flops
 
 # %% ../../nbs/encoders/grouping_jobs.ipynb #3edcdc66
-def _oracle_cost(image_shard: Job, **arguments: Any) -> Work:
-    return shard_work(image_shard, oracle_shape(**arguments))
+def _oracle_cost(
+    vocabulary: Vocabulary, max_objects: int, image_shard: Job, coding: str = "one-hot", **_: object
+) -> Work:
+    return shard_work(image_shard, oracle_shape(vocabulary, max_objects, coding))
 
 
 ORACLE_TOKENS = Stage("oracle", encode_oracle, _oracle_cost)
