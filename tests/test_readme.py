@@ -2,13 +2,24 @@
 
 import re
 
+import nbformat
 import pytest
 from commands import ROOT
+from PIL import Image
 
 import ocvqa
 from ocvqa.probing.leaderboard import load_leaderboard
+from ocvqa.vqa.report.ablations import leads, leads_table
 
 README = (ROOT / "README.md").read_text()
+TITLES = {
+    "question-only": "Question-only",
+    "dinov2": "DINOv2 (dense)",
+    "dinosaurv2": "DINOSAURv2 (slots)",
+    "dinov2+slot-masks": "DINOv2 under the slots' masks",
+    "dinov2+true-masks": "DINOv2 under the true masks",
+    "oracle": "Oracle (true attributes)",
+}
 
 
 def test_the_leaderboards_rows_are_those_of_their_cards():
@@ -23,15 +34,19 @@ def test_the_leaderboards_rows_are_those_of_their_cards():
 
 
 def test_the_vqa_figures_are_those_of_converged_runs_with_three_seeds():
-    results, setting = ocvqa.open_results(ROOT / "data/results/laptop"), "world == 'clevrtex' and reader == 'tf2'"
-    table = results.summary().query(f"{setting} and train_images == 800").set_index(["split", "representation"])
-    leads = results.difference("dinov2", "dinosaurv2").query(f"{setting} and measure == 'cood'").set_index("split")
-    for split in ("easy", "hard"):
-        rows = table.loc[split].loc[["question-only", "dinov2", "dinosaurv2", "oracle"]]
-        assert rows["converged"].all() and (rows["seeds"] == 3).all()
-        for name in ("id", "cood"):
-            assert f"| {split}, {name.upper()} | {' | '.join(f'{each:.1f}' for each in rows[name])} |" in README
-        assert "{difference:.1f} [{ci_low:.1f}, {ci_high:.1f}] on the ".format(**leads.loc[split]) + split in README
+    table = ocvqa.open_results(ROOT / "data/results/benchmark").summary()
+    assert table["converged"].all() and (table["seeds"] == 3).all()
+    for name, rows in table.set_index("split").groupby("representation"):
+        cells = [f"{rows.loc[split, test]:.1f}" for split in ("easy", "hard") for test in ("id", "cood")]
+        assert f"| {TITLES[name]} | {' | '.join(cells)} |" in README
+
+
+def test_the_figure_and_its_sentences_are_those_of_the_results_page():
+    drawn = Image.open(ROOT / "nbs/guide/images/leads.png").info["Description"]
+    assert drawn == leads_table(leads()).to_markdown("Object-centric minus dense tokens."), "run tools/readme_figure.py"
+    cells = nbformat.read(ROOT / "nbs/guide/results.ipynb", 4).cells
+    [opening] = [cell.source for cell in cells if cell.source.startswith("## From the paper's result to ours")]
+    assert opening.split("\n\n")[1] in README
 
 
 def test_the_shipped_quick_lies_in_the_range_that_the_readme_gives():
