@@ -98,8 +98,9 @@ class Experiment:
     text: TextConfig = TextConfig()
     oracle: OracleConfig = OracleConfig()
     slots: SlotConfig = SlotConfig()
+    slots_for: dict[str, dict[str, Any]] = field(default_factory=dict)  # changes for one encoder
     slot_training: SlotTraining = SlotTraining()
-    slot_training_for: dict[str, dict[str, Any]] = field(default_factory=dict)  # changes for one encoder
+    slot_training_for: dict[str, dict[str, Any]] = field(default_factory=dict)  # likewise
     reader: ReaderConfig = ReaderConfig()
     training: ReaderTraining = ReaderTraining()
     budget: Budget = Budget()
@@ -113,6 +114,13 @@ class Experiment:
     def all_seeds(self) -> list[int]:
         return sorted({seed for study in self.studies.values() for seed in study.seeds or self.seeds})
 
+    def slots_of(self, encoder: str) -> SlotConfig:
+        where = f"{self.name}: slots_for.{encoder}"
+        config = parse(SlotConfig, merge(plain(self.slots), self.slots_for.get(encoder, {})), where)
+        if config.token_shape != self.slots.token_shape:
+            raise InputError(f"{where}: the number and width of slots set the readers' budgets; change them in slots")
+        return config
+
     def slot_training_of(self, encoder: str) -> SlotTraining:
         changed = merge(plain(self.slot_training), self.slot_training_for.get(encoder, {}))
         return parse(SlotTraining, changed, f"{self.name}: slot_training_for.{encoder}")
@@ -124,7 +132,7 @@ class Experiment:
 
 # %% ../../nbs/vqa/experiment.ipynb #75da53c7
 _LISTS = {axis.name for axis in fields(Study)} | {"datasets", "only"}
-_NAMED_BY_USERS = ("encoders", "slot_training_for")
+_NAMED_BY_USERS = ("encoders", "slots_for", "slot_training_for")
 
 
 def _lower_keys(table: Any, keep_case: bool = False) -> Any:
@@ -231,7 +239,7 @@ def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
         yield from flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else [(f"{prefix}{key}", value)]
 
 # %% ../../nbs/vqa/experiment.ipynb #cc33946d
-_NOT_PROTOCOL = ("name", "note", "studies", "only", "baselines", "encoders", "datasets", "slot_training_for")
+_NOT_PROTOCOL = ("name", "note", "studies", "only", "baselines", "encoders", "datasets")
 _OF_NO_EFFECT = ("data.shard", "training.save_seconds")
 
 
@@ -260,8 +268,15 @@ def deviations(experiment: Experiment, slot_encoders: Sequence[str] = ()) -> lis
     paper = load_experiment("paper")
     own_schedules = [name for name in slot_encoders if name in paper.slot_training_for | experiment.slot_training_for]
 
+    # Listed by encoder, so that a cap which an encoder does not have is no deviation of its runs.
+    own_slots = {name: ["max_norm", *experiment.slots_for.get(name, {})] for name in slot_encoders}
+
     def protocol(settings: Experiment) -> dict[str, Any]:
         table = {key: value for key, value in describe(settings, plain).items() if key not in _NOT_PROTOCOL}
+        del table["slots"]["max_norm"]
+        table["slots_for"] = {
+            name: {key: getattr(settings.slots_of(name), key) for key in keys} for name, keys in own_slots.items()
+        }
         table["slot_training_for"] = {name: plain(settings.slot_training_of(name)) for name in own_schedules}
         return dict(flatten(table))
 

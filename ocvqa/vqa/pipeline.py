@@ -54,9 +54,11 @@ def _report_job(experiment: Experiment, results: Job) -> Job:
 def _check_settings(experiment: Experiment, runs: list[Run]) -> None:
     """Refuse settings that would otherwise be silently ignored, and arrays that could match the wrong image."""
     encoders = {run.encoder.name: run.encoder.config for run in runs if run.encoder}
+    encoder_names = [*BACKBONES, *experiment.encoders, *encoders]
     budgeted = [name.lower() for run in runs for name in (run.reader, run.representation.name)]
     for setting, what, known in [
-        ("slot_training_for", "encoder", [*BACKBONES, *experiment.encoders, *encoders]),
+        ("slots_for", "encoder", encoder_names),
+        ("slot_training_for", "encoder", encoder_names),
         ("budget_for", "reader or representation", [*BASELINES, FEW_TOKENS, *READERS, *budgeted]),
     ]:
         for name in getattr(experiment, setting):

@@ -23,7 +23,7 @@ class Deviation(NamedTuple):
 
 
 _TOPICS = {"data": "training data", "render": "images", "questions": "questions", "text": "questions"}
-_TOPICS |= dict.fromkeys(["slots", "slot_training", "slot_training_for"], "slot model")
+_TOPICS |= dict.fromkeys(["slots", "slots_for", "slot_training", "slot_training_for"], "slot model")
 _TOPICS |= {"reader": "reader", "training": "reader", "budget": "reader's steps", "budget_for": "reader's steps"}
 _WHICH_RUNS = {"worlds", "splits", "representations", "readers", "seeds", "data.seed", "data.redraw", "data.frozen"}
 _HOW_MEASURED = {"data.val", "data.test", "questions.val_per_image", "every", "first", "equal_steps"}
@@ -39,13 +39,15 @@ def _affects(setting: str, run: ScoreSource) -> bool:
     if name in _WHICH_RUNS | _HOW_MEASURED:
         return False
     pretrained = bool(model.variant.bottleneck)
+    of_its_encoder = pretrained and setting.startswith(f"{section}.{model.backbone}.")
     budgets = [run.reader, model.name] if model.name in BACKBONES else [run.reader, model.name, FEW_TOKENS]
     applies = {
         "render": bool(model.backbone),
         "oracle": model == ORACLE,
         "slots": pretrained or bool(model.variant.resizer),  # a resizer takes its shape from the slots
         "slot_training": pretrained,
-        "slot_training_for": pretrained and setting.startswith(f"{section}.{model.backbone}."),
+        "slots_for": of_its_encoder,
+        "slot_training_for": of_its_encoder,
         "budget_for": setting.startswith(tuple(f"{section}.{name.lower()}." for name in budgets)),
     }
     return applies.get(section, True)

@@ -32,13 +32,15 @@ def _settings(part: Results) -> dict[str, Any]:
 
 
 def _affects(setting: str, part: Results) -> bool:
-    """False for the slot training of an encoder, or the budget of a reader or representation, that `part` lacks."""
+    """False for the slot model of an encoder, or the budget of a reader or representation, that `part` lacks."""
     if budgeted := re.fullmatch(r"budget_for\.(.+)\.\w+", setting):
         rows = part["results"]
         return budgeted[1] in {FEW_TOKENS, *rows["reader"], *rows["representation"].str.lower()}
+    section = setting.partition(".")[0]
     models = map(representation, part["results"]["representation"].unique())
-    prefixes = tuple(f"slot_training_for.{model.backbone}." for model in models if model.variant.bottleneck)
-    return not setting.startswith("slot_training_for.") or setting.startswith(prefixes) or setting in _settings(part)
+    prefixes = tuple(f"{section}.{model.backbone}." for model in models if model.variant.bottleneck)
+    by_encoder = section in ("slots_for", "slot_training_for")
+    return not by_encoder or setting.startswith(prefixes) or setting in _settings(part)
 
 
 def _shared_worlds(one: Results, other: Results) -> set[str]:

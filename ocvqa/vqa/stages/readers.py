@@ -30,7 +30,8 @@ from .data import text_job
 def slot_model_job(run: Run) -> Job:
     stored = run.representation.stored
     assert run.encoder and run.slots and stored.variant.bottleneck
-    config = dataclasses.replace(run.experiment.slots, slots=run.slots, bottleneck=stored.variant.bottleneck)
+    config = run.experiment.slots_of(stored.backbone)
+    config = dataclasses.replace(config, slots=run.slots, bottleneck=stored.variant.bottleneck)
     training = run.experiment.slot_training_of(stored.backbone)
     shards = tuple(dense_job(run.encoder, shard) for shard in run.dataset.slot_images or run.dataset.images["train"])
     label = f"{stored.name} on {run.dataset.label}"
