@@ -268,12 +268,10 @@ def deviations(experiment: Experiment, slot_encoders: Sequence[str] = ()) -> lis
     paper = load_experiment("paper")
     own_schedules = [name for name in slot_encoders if name in paper.slot_training_for | experiment.slot_training_for]
 
-    # Listed by encoder, so that a cap which an encoder does not have is no deviation of its runs.
-    own_slots = {name: ["max_norm", *experiment.slots_for.get(name, {})] for name in slot_encoders}
+    own_slots = {name: keys for name, keys in experiment.slots_for.items() if name in slot_encoders}
 
     def protocol(settings: Experiment) -> dict[str, Any]:
         table = {key: value for key, value in describe(settings, plain).items() if key not in _NOT_PROTOCOL}
-        del table["slots"]["max_norm"]
         table["slots_for"] = {
             name: {key: getattr(settings.slots_of(name), key) for key in keys} for name, keys in own_slots.items()
         }
