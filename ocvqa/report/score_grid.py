@@ -30,7 +30,7 @@ from ocvqa.encoders.representations import (
     representation,
 )
 from . import statistics
-from .results import Results, convergence
+from .results import Results, convergence, patience
 from .schemas import EXTERNAL_READER, MAIN_READERS, READERS, RUN, Reader, ordered
 from .statistics import Correlation, Delta, Score, ScoresBySeed
 
@@ -44,7 +44,7 @@ def _runs(results: Results) -> pd.DataFrame:
     rows = results["results"]
     data = rows["data"].where(rows["data"] != "") if "data" in rows else pd.Series(None, rows.index, object)
     data = data.where(data.groupby(rows["world"]).transform("nunique") > 1)  # a world's only draw needs no name
-    runs = convergence(rows).assign(data=data.groupby([rows[column] for column in RUN]).first())
+    runs = convergence(rows, patience(results)).assign(data=data.groupby([rows[column] for column in RUN]).first())
     runs["data"] = [name if isinstance(name, str) else "" for name in runs["data"]]
     runs["converged"] |= results.published | (runs.index.get_level_values("reader") == EXTERNAL_READER)
     return runs
@@ -89,10 +89,6 @@ class RunIndex:
         accuracy, low, high = rows.reindex(columns=["accuracy", "ci_low", "ci_high"]).to_numpy(float).T
         rows = rows.drop(columns=list(self.runs), errors="ignore")
         return rows.assign(margin=np.maximum(high - accuracy, accuracy - low)).join(self.runs, on=RUN)
-
-    def setting(self, name: str, paper: Any) -> Any:
-        """One of the experiment's settings, given its value in the `paper` preset."""
-        return next((row["ours"] for row in self.experiment.get("deviations", []) if row["setting"] == name), paper)
 
     def default(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Those of `rows` that have the default number of slots and the full training set."""

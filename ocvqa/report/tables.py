@@ -99,7 +99,7 @@ def as_text(cell: object, compact: bool = False) -> str:
 # %% ../../nbs/report/tables.ipynb #44c0b908
 UNCONVERGED = (
     f"† Not shown to converge: that takes a gain of under {MOST_GAIN:g} validation points "
-    f"in the second half of training, and in its last {PATIENCE:,} steps."
+    f"in the second half of training, and in its last {PATIENCE:,} steps (more at a low learning rate)."
 )
 ONE_SEED = "With one seed, an interval covers the test images alone."
 

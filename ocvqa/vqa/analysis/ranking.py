@@ -32,7 +32,7 @@ def winner(
 # %% ../../../nbs/vqa/analysis/ranking.ipynb #9a5c5572
 def schedule_warning(grid: Grid) -> str:
     """A warning if the learning rate decays, and otherwise an empty string."""
-    if grid.setting("training.optimizer.schedule", "constant") == "constant":
+    if grid.results.setting("training.optimizer.schedule", "constant") == "constant":
         return ""
     return (
         "The learning rate decays, so a checkpoint before the last is not a finished reader: "
@@ -42,7 +42,7 @@ def schedule_warning(grid: Grid) -> str:
 
 def coordinates_warning(grid: Grid, models: Iterable[Representation]) -> str:
     """A warning if only some of `models` were given their tokens' coordinates, and otherwise an empty string."""
-    centres, coordinates = (grid.setting(name, False) for name in ("slots.append_centre", "reader.coordinates"))
+    centres, coordinates = (grid.results.setting(name, False) for name in ("slots.append_centre", "reader.coordinates"))
     if centres == coordinates or len({bool(model.variant.bottleneck) for model in models if model.backbone}) < 2:
         return ""
     helped, others = ("slots", "other tokens") if centres else ("other tokens", "slots")
