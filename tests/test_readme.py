@@ -43,7 +43,7 @@ def test_the_vqa_figures_are_those_of_converged_runs_with_three_seeds():
 
 def test_the_figure_and_its_sentences_are_those_of_the_results_page():
     drawn = Image.open(ROOT / "nbs/guide/images/leads.png").info["Description"]
-    assert drawn == leads_table(leads()).to_markdown("Object-centric minus dense tokens."), "run tools/readme_figure.py"
+    assert drawn == leads_table(leads()).to_markdown(""), "run tools/readme_figure.py"
     cells = nbformat.read(ROOT / "nbs/guide/results.ipynb", 4).cells
     [opening] = [cell.source for cell in cells if cell.source.startswith("## From the paper's result to ours")]
     assert opening.split("\n\n")[1] in README

@@ -20,7 +20,7 @@ def main() -> None:
     rows, metadata = leads(), PngInfo()
     plot = leads_figure(rows)
     assert plot is not None
-    metadata.add_itxt("Description", leads_table(rows).to_markdown("Object-centric minus dense tokens."))
+    metadata.add_itxt("Description", leads_table(rows).to_markdown(""))
     Image.open(io.BytesIO(plot.save("png", dpi=130))).save(PICTURE, pnginfo=metadata, optimize=True)
 
 

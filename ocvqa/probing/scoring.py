@@ -23,7 +23,7 @@ from ..encoders.masks import SlotMasks
 from ..engine.jobs import Job, Stage, Work
 from .benchmark import REVISION, ProbeConfig
 from .heads import Objects, Predictions, predict_draws
-from .score_cards import Cell, Term, Unseen, mean_accuracy, tally
+from .score_cards import Cell, Term, Unseen, by_object, is_scored, mean_accuracy, tally
 
 # %% ../../nbs/probing/scoring.ipynb #a29e8049
 Attributes = Mapping[str, Sequence[str]]  # each attribute's values
@@ -84,13 +84,10 @@ def cell_of(world: str, attributes: Attributes, labels: np.ndarray, image: np.nd
 
 def _on_found_objects(attributes: Attributes, test: ObjectSet, predicted: Predictions) -> Unseen | None:
     """As `unseen`, over the objects that the pointer found."""
-    unseen = ~predicted.seen
-    kept = test.is_found & unseen.any(0) & ~unseen.all(0)
-    if not kept.any():
+    unseen, right = ~predicted.seen[:, test.is_found], (predicted.labels == test.objects.labels)[:, test.is_found]
+    if not is_scored(unseen).any():
         return None
-    right = (predicted.labels == test.objects.labels)[:, kept]
-    weights = unseen[:, kept] / unseen[:, kept].sum(0)
-    whole, *each = (round(np.average(100 * r, weights=weights), 2) for r in (right.all(-1), *np.moveaxis(right, 2, 0)))
+    whole, *each = (round(100 * by_object(r, unseen)[1].mean(), 2) for r in (right.all(-1), *np.moveaxis(right, 2, 0)))
     return Unseen(whole=whole, attributes=dict(zip(attributes, each, strict=True)))
 
 
